@@ -86,8 +86,8 @@ def set_up(data: pd.DataFrame, options: Options, indices: bool, order: Sequence[
         if evidence := routing(responses, direction):
             if estimator != "ml":
                 raise InputError(
-                    f'{evidence} {_ROUTING_BIAS[estimator]} Use estimator="ml", one factor at a time, and include the '
-                    "items that did the routing."
+                    f'{evidence} {_ROUTING_BIAS[estimator]} Use estimator="ml", and include the items that did the '
+                    "routing."
                 )
             options, moments = replace(options, estimator="ml"), None
             remarks.append(f"{evidence} {_ROUTING_BIAS['wlsmv']} So ML was used, without WLSMV's fit indices.")
@@ -95,9 +95,12 @@ def set_up(data: pd.DataFrame, options: Options, indices: bool, order: Sequence[
 
 
 def estimator_for(options: Options, structure: Structure) -> str:
-    simple = len(structure.factors) == 1 and not structure.covariances
-    if options.estimator == "ml" and not simple:
-        raise InputError('ML fits one factor without residual covariances. Use estimator="wlsmv" for this model.')
+    if options.estimator == "ml" and structure.covariances:
+        raise InputError(
+            'ML fits no residual covariances. Use estimator="wlsmv", or give the two items a factor of their own.'
+        )
+    if options.estimator == "cml" and len(structure.factors) > 1:
+        raise InputError('CML fits one factor. Fit one at a time, or use estimator="ml".')
     if options.estimator == "wlsmv" and not structure.has_scales:
         raise InputError(f'WLSMV fits item_type="graded" only, not the {structure.title}. Use estimator="ml".')
     if options.estimator == "cml" and any(each.slope != "unit" for each in structure.item_types):
@@ -106,7 +109,8 @@ def estimator_for(options: Options, structure: Structure) -> str:
             f"CML needs the sum score to be sufficient, which it is not in the {structure.title}. Give item_type= as "
             f'one of {", ".join(able)}, or use estimator="ml".'
         )
-    return options.estimator if options.estimator != "auto" else "ml" if simple else "wlsmv"
+    simple = len(structure.factors) == 1 and not structure.covariances
+    return options.estimator if options.estimator != "auto" else "ml" if simple or not structure.has_scales else "wlsmv"
 
 
 def require_fit(fit: Any, call: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from mi_toolkit import progress
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import ConvergenceError
+from mi_toolkit.estimators import several_factors
 from mi_toolkit.estimators.likelihood import Likelihood, Patterns
 from mi_toolkit.estimators.nesting import in_order
 from mi_toolkit.estimators.solve import Near, Outcome, accept
@@ -26,6 +27,8 @@ _TOLERANCE = 1e-9  # on the Newton decrement; a pass over the data is dear, and 
 def estimate(responses: Responses, models: Sequence[Model], rough: Sketch, near: Near | None = None) -> list[Outcome]:
     """Fit the models, loosest first, all with one rule. It is refined until a finer one changes too little."""
     progress.report("Preparing the likelihood")
+    if len(models[0].table.factors) > 1:
+        return several_factors.estimate(responses, models, rough, near)
     if near is not None and isinstance(near.solution.estimator, Likelihood):
         patterns, quadrature = near.solution.estimator.patterns, near.solution.estimator.quadrature
     else:

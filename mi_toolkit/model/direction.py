@@ -7,6 +7,7 @@ import numpy as np
 from mi_toolkit.data.moments import principal_axis, rough_correlations, sample_thresholds, square
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import listing
+from mi_toolkit.model.composites import composite_loadings
 from mi_toolkit.model.implied import residual_shares
 from mi_toolkit.model.model import Model
 from mi_toolkit.model.table import Table
@@ -68,12 +69,15 @@ def _for_item_types(table: Table, probit: np.ndarray, counts: np.ndarray) -> np.
     """Each type's own start values, as standardized parameters."""
     values = probit.copy()
     values[:, table.shapes] = [shape.start for _, shape in table.shape_list]
+    loadings = np.clip(composite_loadings(table, probit)[0], -0.95, 0.95)
+    slopes = np.empty(loadings.shape)
     for j, (item_type, count) in enumerate(zip(table.types, table.categories, strict=True)):
         columns = table.thresholds[table.threshold_item == j]
-        values[:, j], values[:, columns] = item_type.family.start(
-            probit[:, j], probit[:, columns], counts[:, j, :count], item_type.shapes_for(count)
+        slopes[:, j], values[:, columns] = item_type.family.start(
+            loadings[:, j], probit[:, columns], counts[:, j, :count], item_type.shapes_for(count)
         )
-    return values * (1 + values[:, table.item[: values.shape[1]]] ** 2) ** (-_unit_powers(table)[: values.shape[1]] / 2)
+    values[:, table.loadings] *= (slopes / np.where(loadings == 0, 1, loadings))[:, table.loading_item]
+    return values * (1 + slopes[:, table.item[: values.shape[1]]] ** 2) ** (-_unit_powers(table)[: values.shape[1]] / 2)
 
 
 def start_values(model: Model, rough: Sketch) -> np.ndarray:
@@ -83,7 +87,7 @@ def start_values(model: Model, rough: Sketch) -> np.ndarray:
     standardized = np.broadcast_to(rough.pooled, rough.groups.shape) if pooled else rough.groups
     values = np.tile(table.defaults, (len(standardized), 1))
     values[:, : table.standardized_size] = standardized
-    slopes = standardized[:, table.threshold_item[table.rated]]
+    slopes = standardized[:, table.first_loading[table.threshold_item[table.rated]]]
     values[:, table.thresholds[table.rated]] /= _sign(slopes) * np.maximum(np.abs(slopes), 0.3)
     if not shared[:, table.loadings].any():
         values[:, table.loadings] = rough.groups[:, table.loadings]
@@ -145,7 +149,9 @@ def _in_trait_units(table: Table) -> np.ndarray:
 def rescale_factor(table: Table, values: np.ndarray, factor: int, unit: np.ndarray) -> np.ndarray:
     """The table after multiplying a factor by `unit` (G,), which may be negative."""
     powers = _in_trait_units(table).astype(float)
-    powers[table.loadings[table.loading_factor == factor]] = powers[table.shapes[table.shape_nature == "slope"]] = -1
+    powers[table.shapes[table.shape_nature == "slope"]] = -1
+    powers *= table.first_factor == factor
+    powers[table.loadings[table.loading_factor == factor]] = -1
     powers[table.covariance_columns[factor]] = powers[table.means[factor]] = 1
     powers[table.factor_variances[factor]] = 2
     return values * unit[:, None] ** powers

@@ -35,31 +35,41 @@ def standardize(table: Table, values: np.ndarray) -> tuple[np.ndarray, Jacobian]
         (rows, table.factor_variances[f], loadings / (2 * variance[:, f])),
     ]
 
-    # Thresholds and shapes before their item's scale: shapes belong to one factor, and plain ones take no scale.
+    # Thresholds and shapes before their item's scale, which plain shapes do not take.
     i, rows, own = table.threshold_item, table.thresholds, np.arange(len(table.loadings), table.item_size)
     moved, slopes, coefficients = table.couplings
     stretched, plain = (table.shapes[table.shape_nature == nature] for nature in ("slope", "plain"))
-    unscaled = values[:, : table.item_size] - add_up(
-        coefficients * values[:, slopes] * means[:, :1], moved, table.item_size
-    )
-    located, stretch = values[:, rows] - values[:, table.intercepts[i]], np.where(table.rated, matrix[:, i, 0], 1)
+    # A slope shape multiplies `λ'η / λ₁`, which is the item's first factor if it has no other.
+    lead, first = table.first_factor, table.first_loading[table.item[moved]]
+    other, crossed = np.nonzero((table.item[moved, None] == j) & (first[:, None] != table.loadings))
+    ratios = values[:, crossed] / values[:, first[other]]
+    centre = means[:, lead[moved]] + add_up(ratios * means[:, f[crossed]], other, len(moved))
+    unscaled = values[:, : table.item_size] - add_up(coefficients * values[:, slopes] * centre, moved, table.item_size)
+    located = values[:, rows] - values[:, table.intercepts[i]]
+    stretch = np.where(table.rated, values[:, table.first_loading[i]], 1)
     unscaled[:, rows] += located * stretch - values[:, rows] - (matrix * means[:, None]).sum(2)[:, i]
-    unscaled[:, stretched] *= sd[:, :1]
+    unscaled[:, stretched] *= sd[:, lead[stretched]]
     unit = scale[:, table.item[: table.item_size]]
     unit[:, plain] = 1
     t, loading = np.nonzero(i[:, None] == j)
     scaled = np.delete(own, plain - own[0])
+    widened = np.where(table.shape_nature == "slope", sd[:, lead[table.shapes]], 1)
+    by_centre = -coefficients * unit[:, moved] * values[:, slopes]
+    by_ratio = by_centre[:, other] * means[:, f[crossed]] / values[:, first[other]]
     entries += [
-        (own, own, unit[:, own] * np.hstack([stretch, np.where(table.shape_nature == "slope", sd[:, :1], 1)])),
-        (rows[table.rated], i[table.rated], (located * scale[:, i])[:, table.rated]),
+        (own, own, unit[:, own] * np.hstack([stretch, widened])),
+        (rows[table.rated], table.first_loading[i[table.rated]], (located * scale[:, i])[:, table.rated]),
         (scaled, table.scales[table.item[scaled]], unscaled[:, scaled]),
         (
             stretched,
-            np.full_like(stretched, table.factor_variances[0]),
-            (unscaled * unit)[:, stretched] / (2 * variance[:, :1]),
+            table.factor_variances[lead[stretched]],
+            (unscaled * unit)[:, stretched] / (2 * variance[:, lead[stretched]]),
         ),
-        (moved, slopes, -coefficients * unit[:, moved] * means[:, :1]),
-        (moved, np.full_like(moved, table.means[0]), -coefficients * unit[:, moved] * values[:, slopes]),
+        (moved, slopes, -coefficients * unit[:, moved] * centre),
+        (moved, table.means[lead[moved]], by_centre),
+        (moved[other], table.means[f[crossed]], by_centre[:, other] * ratios),
+        (moved[other], crossed, by_ratio),
+        (moved[other], first[other], -by_ratio * ratios),
         (rows, table.intercepts[i], -scale[:, i] * stretch),
         (rows[t], loading, -scale[:, i[t]] * means[:, f[loading]]),
         (rows[t], table.means[f[loading]], -scale[:, i[t]] * values[:, loading]),

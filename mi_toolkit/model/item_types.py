@@ -39,10 +39,9 @@ def with_types(structure: Structure, item_type: Any) -> Structure:
             )
         types = [by_item[column] for column in structure.columns]
     structure = replace(structure, types=tuple(types * (len(structure.columns) // len(types))))
-    if not structure.has_scales and (len(structure.factors) > 1 or structure.covariances):
+    if not structure.has_scales and structure.covariances:
         raise InputError(
-            'Only item_type="graded" allows several factors or residual covariances. Use it, or fit one factor at a '
-            "time."
+            'Only item_type="graded" allows residual covariances. Use it, or give the two items a factor of their own.'
         )
     return structure
 

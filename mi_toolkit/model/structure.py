@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 from mi_toolkit.data.columns import find_column
@@ -26,6 +27,7 @@ class Structure:
     modifiers: Mapping[Key, float | str] = field(default_factory=dict)
     types: tuple[ItemType, ...] = ()  # by item; none stands for the probit graded model
     priors: Mapping[str, tuple[float, float] | None] = field(default_factory=dict)  # the user's: mean and SD, by name
+    specific: tuple[str, ...] = ()  # factors within another, which are uncorrelated unless the text says otherwise
 
     @property
     def item_types(self) -> tuple[ItemType, ...]:
@@ -73,6 +75,7 @@ def _assemble(statements: list[Statement], columns: Sequence[Hashable], order: S
     loadings: list[tuple[int, int]] = []
     covariances: list[tuple[int, int]] = []
     modifiers: dict[Key, float | str] = {}
+    named: set[Key] = set()
     for lhs, op, rhs, modifier in sorted(statements, key=lambda statement: statement[1] != "=~"):
         if op == "=~":
             if rhs in factors:
@@ -100,11 +103,34 @@ def _assemble(statements: list[Statement], columns: Sequence[Hashable], order: S
             if lhs != rhs and (items[lhs], items[rhs]) not in covariances and modifier != 0:
                 covariances.append((items[lhs], items[rhs]))
             key = (str(lhs), op, str(rhs))
+        named.add(key)
         if modifier is not None:
             modifiers[key] = modifier
     if order:  # With one factor, the likelihood takes loading k to be item k's.
         loadings.sort(key=lambda loading: loading[::-1])
-    return Structure(tuple(items), tuple(factors), tuple(loadings), tuple(covariances), modifiers)
+    specific = _specific(factors, loadings, modifiers)
+    for pair in combinations(factors, 2):
+        if set(pair) & set(specific) and (pair[0], "~~", pair[1]) not in named:
+            modifiers[pair[0], "~~", pair[1]] = 0.0
+    return Structure(tuple(items), tuple(factors), tuple(loadings), tuple(covariances), modifiers, specific=specific)
+
+
+def _specific(factors: list[str], loadings: list[tuple[int, int]], modifiers: Mapping[Key, Any]) -> tuple[str, ...]:
+    """The factors whose items are some of another factor's, as in a bifactor model.
+
+    Their correlation with that factor is not identified, unless the model text constrains it or their loadings.
+    """
+    members = [{j for j, f in loadings if f == factor} for factor in range(len(factors))]
+    constrained = {lhs for lhs, op, _ in modifiers if op == "=~"}
+    return tuple(
+        name
+        for f, name in enumerate(factors)
+        if name not in constrained
+        and any(
+            members[f] < members[h] and (factors[min(f, h)], "~~", factors[max(f, h)]) not in modifiers
+            for h in range(len(factors))
+        )
+    )
 
 
 def _statements(text: str, columns: Sequence[Hashable]) -> list[Statement]:

@@ -103,6 +103,24 @@ class Table:
         return loads
 
     @cached_property
+    def crossing(self) -> np.ndarray:
+        """(J,) whether an item loads on several factors."""
+        return self.loads.sum(1) > 1
+
+    @cached_property
+    def first_loading(self) -> np.ndarray:
+        """(J,) the column of each item's first loading that is not fixed at 0. Shapes and rating scales' thresholds
+        are stated on that loading's factor."""
+        zero = [self.structure.modifiers.get(self.keys[column]) == 0 for column in self.loadings]
+        order = np.lexsort((self.loading_factor, zero, self.loading_item))
+        return order[np.unique(self.loading_item[order], return_index=True)[1]]
+
+    @cached_property
+    def first_factor(self) -> np.ndarray:
+        """(P,) that factor, for each column that belongs to an item."""
+        return self.loading_factor[self.first_loading][self.item]
+
+    @cached_property
     def names(self) -> list[str]:
         """Each column as users write it: `f=~i1`, `i1|t1`, `i1~1`."""
         return ["".join(key) for key in self.keys]
@@ -159,7 +177,7 @@ class Table:
 
     @cached_property
     def bank(self) -> Bank:
-        """The items' probabilities given one factor."""
+        """The items' probabilities, each given the one factor or composite that it measures (`model/composites.py`)."""
         return Bank(self.types, self.categories, self._responses.bounds, self._responses.counts > 0)
 
     @cached_property

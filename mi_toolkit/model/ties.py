@@ -100,12 +100,12 @@ def _unit_slopes(table: Table) -> np.ndarray:
 
 
 def _first_partner(table: Table) -> np.ndarray:
-    """(P,) the first column that each shares its value with in a group: a common slope, or a rating scale's steps."""
+    """(P,) the first column that each shares its value with in a group: a factor's common slope, or a scale's steps."""
     partner, first = np.arange(table.size), dict[tuple[str, str], int]()
     for column in (*table.loadings, *table.thresholds):
-        item_type, (_, op, name) = table.types[table.item[column]], table.keys[column]
+        item_type, (factor, op, name) = table.types[table.item[column]], table.keys[column]
         if item_type.rating_scale if op == "|" else item_type.slope == "common":
-            partner[column] = first.setdefault((item_type.name, name if op == "|" else op), column)
+            partner[column] = first.setdefault((item_type.name, name if op == "|" else op + factor), column)
     return partner
 
 

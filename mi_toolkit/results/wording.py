@@ -150,6 +150,12 @@ def model_notes(solution: Solution) -> list[str]:
         notes.append(
             f"Priors were used: {stated}. Each weighs the same at every level, and the log-likelihood leaves them out."
         )
+    if specific := table.structure.specific:
+        notes.append(
+            f"As in a bifactor model, {listing(specific)} {'is' if len(specific) == 1 else 'are'} taken to be "
+            "uncorrelated with the other factors, since a larger factor has the same items. A line such as "
+            f"'{specific[0]} ~~ other' frees a correlation."
+        )
     for f in np.flatnonzero(fixed & bool(table.structure.modifiers)):
         factor = table.factors[f]
         if (factor, "~~", factor) in table.structure.modifiers:

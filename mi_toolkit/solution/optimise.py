@@ -7,6 +7,7 @@ import numpy as np
 
 from mi_toolkit import progress
 from mi_toolkit.errors import ConvergenceError, listing
+from mi_toolkit.model.composites import strengths
 from mi_toolkit.model.model import Model
 from mi_toolkit.numerics.arrowhead import Arrowhead, apply, pad, weigh
 from mi_toolkit.numerics.rank import positive_definite
@@ -23,7 +24,7 @@ _LOADING_STEEPNESS = 10.0  # for near-identical items, the likelihood's slope gr
 
 
 class State:
-    """An objective at one point. Limits on loadings and scales are steep quadratic walls."""
+    """An objective at one point. Limits on loadings, factor correlations and scales are steep quadratic walls."""
 
     def __init__(self, model: Model, objective: Objective, point: np.ndarray) -> None:
         self.model, self.objective, self.point = model, objective, point
@@ -31,7 +32,8 @@ class State:
         table = model.table
         with np.errstate(invalid="ignore", over="ignore"):
             self.canonical, self.by_standardized = objective.canonical(table, self.expansion.standardized)
-            beyond = np.abs(self.expansion.standardized[:, table.loadings]) - min(objective.loading_limit, 1e100)
+            strength, self._by_strength = strengths(table, self.expansion.standardized, objective.loading_limit < 1)
+            beyond = strength - min(objective.loading_limit, 1e100)
             scales = self.expansion.values[:, table.scales]
             too_large = _SMALLEST_SCALE * (_SMALLEST_SCALE * scales - 1)
             too_far = _SMALLEST_SCALE * (np.abs(self.expansion.values[:, table.shapes]) - _LARGEST_SHAPE)
@@ -76,12 +78,13 @@ class State:
     def at_limit(self) -> np.ndarray:
         """(G, J). A scale is large only beside that of the group that sets the item's unit, so it is that one's."""
         table, beyond = self.model.table, self.excess > 0
-        _, small, large, shapes = np.hsplit(beyond, len(table.loadings) + len(table.items) * np.arange(3))
+        items = len(table.items)
+        sharp, small, large, shapes = np.hsplit(beyond, self._by_strength.shape[0] + items * np.arange(3))
         present = table.present[:, table.scales]
         scales = np.where(present, self.expansion.values[:, table.scales], np.inf)
         small = small | (large.any(0) & (scales == scales.min(0)))
         shaped = shapes @ (table.shape_item[:, None] == np.arange(len(table.items)))
-        return (table.loading_matrix(beyond).any(2) | small | shaped) & present
+        return (sharp[:, :items] | small | shaped) & present
 
     def information(self, curvature: np.ndarray) -> np.ndarray:
         """(G, L, L) the canonical `curvature` carried to local parameters, as if the model were linear; with priors."""
@@ -117,7 +120,7 @@ class State:
     @cached_property
     def wall_slopes(self) -> np.ndarray:
         table, expansion = self.model.table, self.expansion
-        loadings = np.sign(expansion.standardized[:, table.loadings, None]) * expansion.jacobian[:, table.loadings]
+        loadings = self._by_strength @ expansion.jacobian
         scales = expansion.tangent[:, table.scales]
         shapes = _SMALLEST_SCALE * np.sign(expansion.values[:, table.shapes, None]) * expansion.tangent[:, table.shapes]
         return np.concatenate([_LOADING_STEEPNESS * loadings, -scales, _SMALLEST_SCALE**2 * scales, shapes], axis=1)
@@ -179,7 +182,7 @@ def _refuse_degenerate(state: State) -> None:
     model, table = state.model, state.model.table
     largest = np.abs(table.loading_matrix(state.expansion.standardized)).max(1)
     collapsed = ((model.index[:, table.factor_variances] >= 0) & (largest < _SMALLEST_LOADING)).any(1)
-    halted = (largest > 1.1).any(1) & (state.excess[:, len(table.loadings) :] > 0).any()
+    halted = (largest > 1.1).any(1) & (state.excess[:, -2 * len(table.items) - len(table.shapes) :] > 0).any()
     for groups, what in ((collapsed, "the factor's variance ran to zero"), (halted, "it ran to improper loadings")):
         if groups.any():
             raise ConvergenceError(

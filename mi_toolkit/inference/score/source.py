@@ -59,7 +59,9 @@ def table_moves(solution: Solution, standardized: np.ndarray) -> np.ndarray:
     moves[:, :, table.thresholds] *= scales[:, None, table.threshold_item]
     stretched = table.shape_nature == "slope"
     moves[:, :, table.shapes] *= np.where(
-        table.shape_nature == "plain", 1, scales[:, table.shape_item] * np.where(stretched, sd[:, :1], 1)
+        table.shape_nature == "plain",
+        1,
+        scales[:, table.shape_item] * np.where(stretched, sd[:, table.first_factor[table.shapes]], 1),
     )[:, None]
     return moves
 

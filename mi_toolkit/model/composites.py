@@ -1,0 +1,78 @@
+"""An item that loads on several factors measures one composite of them, on which it is a one-factor item.
+
+With standardized loadings λ and factor correlations R, the composite is `λ'η / s`, where `s = sqrt(λ'Rλ)` is the
+item's loading on it. An item with one loading keeps that loading, sign and all, and its composite is the factor.
+"""
+
+import numpy as np
+
+from mi_toolkit.model.table import Table
+from mi_toolkit.numerics.jacobian import Entry, Jacobian
+from mi_toolkit.numerics.triangular import cholesky, inverse
+
+
+def composite_loadings(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, list[Entry]]:
+    """(G, J) each item's loading on its composite, and the entries of the derivative."""
+    loadings, crossing = standardized[:, table.first_loading], table.crossing
+    single = np.flatnonzero(~crossing)
+    entries: list[Entry] = [(single, table.first_loading[single], np.ones((len(standardized), len(single))))]
+    if crossing.any():
+        matrix = table.loading_matrix(standardized)
+        weighted = matrix @ table.correlation_matrix(standardized)
+        # A group that lacks the item has no loadings for it.
+        size = np.sqrt((weighted * matrix).sum(2) + 1e-100)
+        loadings = np.where(crossing, size, loadings)
+        columns = np.flatnonzero(crossing[table.loading_item])
+        j, f = table.loading_item[columns], table.loading_factor[columns]
+        entries.append((j, columns, weighted[:, j, f] / size[:, j]))
+        j, pair = np.nonzero(table.loads[:, table.factor_pairs].all(1))
+        f, h = table.factor_pairs[:, pair]
+        entries.append((j, table.factor_covariances[pair], matrix[:, j, f] * matrix[:, j, h] / size[:, j]))
+    return loadings, entries
+
+
+def on_composites(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, list[Entry]]:
+    """(G, J + T + X) what `Table.bank` reads: those loadings, the thresholds and the shapes; with the derivative."""
+    loadings, entries = composite_loadings(table, standardized)
+    own = np.arange(len(table.loadings), table.item_size)
+    rows, factors = own - own[0] + len(table.items), np.ones((len(standardized), len(own)))
+    # A slope shape is stated on the item's first factor, and the composite has it in proportion to the loadings.
+    for column in table.shapes[(table.shape_nature == "slope") & table.crossing[table.shape_item]]:
+        j, k = table.item[column], column - own[0]
+        first = np.where(table.present[:, column], standardized[:, table.first_loading[j]], 1)[:, None]
+        factors[:, k], ratio = loadings[:, j] / first[:, 0], standardized[:, [column]] / first
+        for items, columns, slopes in entries[1:3]:
+            entries.append((np.full((items == j).sum(), rows[k]), columns[items == j], ratio * slopes[:, items == j]))
+        entries.append((rows[[k]], table.first_loading[[j]], -ratio * factors[:, [k]]))
+    return np.hstack([loadings, standardized[:, own] * factors]), [*entries, (rows, own, factors)]
+
+
+def dependence(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, list[Entry]]:
+    """(G, F − 1) the multiple correlation of each later factor with those before it; NaN if R is improper."""
+    lower = cholesky(table.correlation_matrix(standardized))
+    rest = np.einsum("gff->gf", lower)
+    multiple = np.sqrt(np.maximum(1 - rest[:, 1:] ** 2, 1e-100))
+    # The variance left of a factor is v'Rv, with v its regression on the earlier ones.
+    regression = (inverse(lower) * rest[:, :, None])[:, 1:]
+    later, pair = np.nonzero(table.factor_pairs[1] <= np.arange(1, len(table.factors))[:, None])
+    f, h = table.factor_pairs[:, pair]
+    slopes = -regression[:, later, f] * regression[:, later, h] / multiple[:, later]
+    return multiple, [(later, table.factor_covariances[pair], slopes)]
+
+
+def strengths(table: Table, standardized: np.ndarray, limited: bool) -> tuple[np.ndarray, Jacobian]:
+    """(G, J + F − 1) what a likelihood needs below 1: the sizes of the composite loadings, then `dependence`.
+
+    An objective that is not `limited` may reach solutions that have neither, so it gets a zero for each item.
+    """
+    if not limited:
+        none = np.zeros(0, int)
+        values = np.zeros((len(standardized), len(table.items)))
+        return values, Jacobian((len(table.items), table.standardized_size), (none, none, values[:, none]))
+    values, entries = composite_loadings(table, standardized)
+    entries = [(rows, columns, slopes * np.sign(values[:, rows])) for rows, columns, slopes in entries]
+    if len(table.factors) > 1:
+        multiple, ((rows, columns, slopes),) = dependence(table, standardized)
+        values = np.hstack([values, multiple])
+        entries.append((rows + len(table.items), columns, slopes))
+    return np.abs(values), Jacobian((values.shape[1], table.standardized_size), *entries)
