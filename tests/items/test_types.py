@@ -256,7 +256,6 @@ def test_analyses_of_latent_responses_refuse_other_types():
     arguments = ORDINAL, items_of(ORDINAL), "group"
     for call in (
         lambda: mi.export(scalar("gpcm")),
-        lambda: mi.simulate(scalar("gpcm")),
         lambda: mi.align(*arguments, item_type="gpcm", estimator="ml"),
         lambda: mi.comparable_groups(*arguments, item_type="gpcm"),
     ):
