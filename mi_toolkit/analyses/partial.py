@@ -242,9 +242,11 @@ def _worst_first(evidence: Evidence, cells: np.ndarray) -> list[Cell]:
 
 
 def _stated_items(problem: Problem) -> np.ndarray:
-    """(J,) the items with a fixed value or a label in the model text, which holds in every group."""
+    """(J,) the items with a fixed value or a label, which holds in every group, on more than their shapes."""
     table = problem.table
+    shapes = {table.keys[column] for column in table.shapes}
     stated = [key for key, modifier in table.structure.modifiers.items() if modifier not in (0, FREE)]
+    stated = [key for key in stated if key not in shapes]
     return np.array([any(item in (lhs, rhs) for lhs, _, rhs in stated) for item in table.items])
 
 

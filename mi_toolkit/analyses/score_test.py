@@ -87,6 +87,7 @@ class Tester:
         # A Rasch item has no slope to differ in. ML can test one all the same, if asked to.
         if (self.parameters is None or self.fit.solution.model.constraints.conditional) and not self.classical:
             chosen[table.loadings] = [table.types[j].slope == "own" for j in table.loading_item]
+        chosen[table.shapes] &= np.isnan(table.stated[table.shapes])
         if self.items is not None:
             named = [find_parameters(table, name) & chosen for name in as_list(self.items)]
             if not named or not all(each.any() for each in named):

@@ -73,8 +73,8 @@ def with_score_tests(sequence: Sequence, covariates: list[Covariate]) -> Sequenc
 
 
 def _step(tight: Fit, loose: Fit) -> dict[str, float]:
-    # Levels are nested by construction, but fixed values and labels in model text can undo that.
-    if tight.solution.table.structure.modifiers:
+    # Levels are nested by construction, but fixed values, labels and bounds can undo that.
+    if tight.solution.table.structure.restricted:
         require_nested(tight.solution, loose.solution)
     test = difference(tight.solution, loose.solution)
     step = {"diff_chi2": test.chi2, "diff_df": test.df, "diff_p": test.p}

@@ -82,8 +82,10 @@ def _configural(
             f"mi.{call} compares two groups, and there are {len(kept)}. Select two, or call mi.score_test on the "
             "scalar fit."
         )
-    if table.structure.modifiers:
-        raise InputError(f"mi.{call} starts from the configural model. Remove values and labels from the model text.")
+    if table.structure.restricted:
+        raise InputError(
+            f"mi.{call} starts from the configural model. Remove constraints=, and the model text's values and labels."
+        )
     if lacking := list(dict.fromkeys(table.items[j] for j in table.threshold_item[~kept.all(0)])):
         raise InputError(
             f"One group lacks {listing(lacking)}, or a category of it, so the difficulties do not compare. Leave such "

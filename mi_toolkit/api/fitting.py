@@ -40,6 +40,8 @@ def fit(
     reference: Any = None,
     min_group_size: int | None = None,
     priors: Any = None,
+    constraints: Any = None,
+    start: Any = None,
     predictors: str | None = None,
     dif: Any = None,
     item_predictors: str | None = None,
@@ -61,6 +63,9 @@ def fit(
     min_group_size: leave out, and list, the groups with fewer respondents.
     priors: normal priors, `{name: (mean, sd)}`, for a parameter (`"f=~i1"`), a shape of all items (`"logit_g"`) or
         `"loadings"`; None in place of the pair removes a default prior, and `priors=False` removes them all.
+    constraints: by the same names, or `"g"` and `"u"` for asymptotes as probabilities: a number fixes a parameter, a
+        label holds those that have it equal, and `(low, high)` bounds it. Each holds in all groups.
+    start: start values, by the same names. Priors, constraints and start values are for types other than `graded`.
     predictors: a formula for the factor's mean, such as `"age + C(country, contr.sum)"`; `f ~ age` in model text does
         the same. This and the next three are for one factor by ML, without `group`.
     dif: a dict from an item, or a tuple of items that share the coefficients, to a formula for its location. Terms
@@ -83,12 +88,16 @@ def fit(
         reference,
         min_group_size or 0,
         priors,
+        constraints,
+        start,
     )
     kinds = read_equal(level, equal, options.has_scales)
     if group is None and (kinds or as_list(free)):
         raise InputError("level=, equal= and free= are about equality across groups. Name their column with group=.")
     with working():
         if request := Request(predictors, dif, item_predictors, item_data, lines):
+            if constraints or start:
+                raise InputError("A fit with predictors takes no constraints= or start=. Leave them out.")
             return fit_with_predictors(data, options, request)
         result = _fit(set_up(data, options, indices=estimator != "ml"), kinds)
         result.view  # noqa: B018  Refuses a theta view that does not exist, now rather than later.
@@ -106,6 +115,10 @@ def compare(tight: Fit, loose: Fit) -> pd.Series:
         )
     with working():
         if isinstance(tight, ExplanatoryFit) or isinstance(loose, ExplanatoryFit):
+            if tight.options.constraints or loose.options.constraints:
+                raise InputError(
+                    "A fit with predictors does not compare with one that has constraints=. Use aic or bic."
+                )
             first, second = (each.explained for each in comparable(tight, loose))
             models = first.units.model, second.units.model
             _require_tighter(models[0].table, models[1].table, (models[0].size, models[1].size))

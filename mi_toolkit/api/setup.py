@@ -18,6 +18,7 @@ from mi_toolkit.estimators import cml, ml, wlsmv
 from mi_toolkit.items.registry import ITEM_TYPES
 from mi_toolkit.model.direction import sketch
 from mi_toolkit.model.item_types import check_answers, with_priors, with_types
+from mi_toolkit.model.restrictions import with_restrictions
 from mi_toolkit.model.structure import Structure, read_model
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.threads import serial_blas
@@ -79,6 +80,9 @@ def set_up(data: pd.DataFrame, options: Options, indices: bool, order: Sequence[
     if not structure.has_scales:  # a slope is a loading with the residual variance fixed
         options = replace(options, parameterization="theta")
     table = Table(structure, responses)
+    if any(each is not None for each in (options.priors, options.constraints, options.start)):
+        structure = with_restrictions(table, options.constraints, options.start, estimator)
+        table = Table(structure, responses)
     moments = wlsmv.estimate if structure.has_scales and (indices or estimate is wlsmv.estimate) else None
     rough, remarks = sketch(table, responses), []
     if estimator != "ml" or moments is not None or (structure.has_scales and options.estimator == "auto"):

@@ -97,6 +97,8 @@ def _pilot(
     likelihood: Likelihood, model: Model, rough: Sketch, target: np.ndarray, curvature: np.ndarray
 ) -> np.ndarray:
     plain = start_values(model, rough)
+    if model.table.structure.starts:
+        return plain
     approximation = Squares(unchanged, target, curvature, likelihood.active, likelihood.stiffness, 0.97)
     try:
         best = maximise(model, approximation, plain, curvature, tolerance=1e-2).state.point

@@ -18,8 +18,8 @@ def in_order(outcomes: Sequence[Outcome], rough: Sketch) -> list[Outcome]:
     for first, second in pairwise(sorted(solved, key=lambda k: len(solved[k].model.constraints.equal), reverse=True)):
         tight, loose = solved[first], solved[second]
         levels = loose.model.constraints.equal < tight.model.constraints.equal
-        # Model text can undo the nesting, which the sequence then refuses.
-        if levels and not loose.table.structure.modifiers and loose.worse_than(tight):
+        # Values, labels and bounds can undo the nesting, which the sequence then refuses.
+        if levels and not loose.table.structure.restricted and loose.worse_than(tight):
             try:
                 start = starts_from(tight, loose.model, loose.estimator)[0]
                 loose = accept(maximise(loose.model, loose.estimator, start, tolerance=1e-9), loose.estimator, rough)

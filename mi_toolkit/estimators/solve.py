@@ -32,7 +32,7 @@ def accept(optimum: Optimum, estimator: Estimator, rough: Sketch) -> Solution:
             "undetermined. The items may not share a factor there. Leave such groups or items out, or simplify the "
             "model."
         )
-    point = orient(model, state.point, rough)
+    point = orient(model, state.on_bounds(), rough)
     if not np.array_equal(point, state.point):
         state = State(model, estimator, point)
     return Solution(

@@ -26,6 +26,7 @@ class Covariance:
         try:
             # Where the gradient vanishes in every group, the model's own curvature adds nothing.
             restricted = self.blocks.size < estimator.active.sum() or solution.table.prior_list
+            restricted = restricted or solution.model.at_bound(solution.point).any()
             bend = state.bend() if estimator.likelihood and restricted else 0.0
             self.bread = Arrowhead(self.blocks, state.information(information) + bend + walls)
         except np.linalg.LinAlgError:

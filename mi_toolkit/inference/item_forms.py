@@ -20,6 +20,7 @@ def item_forms(solution: Solution, covariance: Covariance, form: str, constant: 
     if constant != 1 and (form != "ab" or all(each.family.link_scale == 1 for each in table.types)):
         raise InputError('D= rescales the slopes of logistic items in form="ab". Leave it out.')
     expansion, rows = solution.model.expand(solution.point), []
+    at_bound = solution.model.at_bound(solution.point)
     if (expansion.values[:, table.residuals] <= 0).any():
         raise InputError('A residual variance is negative, so its item has no slope. Fit with estimator="ml".')
     for j, item_type in enumerate(table.types):
@@ -44,7 +45,8 @@ def item_forms(solution: Solution, covariance: Covariance, form: str, constant: 
         for name, value in found.items():
             value = value / constant if name.startswith("a") and family.link_scale != 1 else value
             gradient = (value.imag / _STEP).T[:, None] @ expansion.tangent[:, columns]
-            se = np.where(solution.at_limit[:, j], np.nan, np.sqrt(covariance.variances(gradient)[:, 0]))
+            bounded = ((value.imag != 0).T & at_bound[:, columns]).any(1)
+            se = np.where(solution.at_limit[:, j] | bounded, np.nan, np.sqrt(covariance.variances(gradient)[:, 0]))
             row |= {name: value[0].real, f"{name}_se": np.where(np.isnan(value[0]), np.nan, se)}
         rows.append(pd.DataFrame(row)[table.present[:, table.intercepts[j]]])
     return pd.concat(rows).sort_index(kind="stable").reset_index(drop=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mi_toolkit.errors import InputError
+from mi_toolkit.errors import InputError, listing
 from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.covariance import Covariance
 from mi_toolkit.model.constraints import find_parameters
@@ -30,6 +30,12 @@ def wald(solution: Solution, covariance: Covariance, constraints: Any) -> Test:
             residuals[k] += coefficient * (1 if cell is None else expansion.values[cell])
             if cell is not None:
                 np.add.at(slopes[:, k], blocks.positions[cell[0]], coefficient * expansion.tangent[cell])
+    at_bound = solution.model.at_bound(solution.point)
+    if bounded := {table.names[cell[1]]: 0 for form in forms for cell in form if cell and at_bound[cell]}:
+        raise InputError(
+            f"There is no Wald test of {listing(bounded)}, which stopped at a bound and so has no standard error. Fit "
+            "the model without that bound."
+        )
     return linear_test(residuals, slopes[:-1], covariance.times)
 
 

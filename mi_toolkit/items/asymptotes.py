@@ -12,8 +12,8 @@ from mi_toolkit.numerics.jets import Jet, log_sum_exp
 from mi_toolkit.numerics.normal import density
 
 # 95% of the priors lie between 0.03 and 0.64, and between 0.56 and 0.98.
-LOWER = Shape("logit_g", "plain", -1.7, (-1.4, 1.0))
-UPPER = Shape("logit_u", "plain", 2.7, (2.2, 1.0))
+LOWER = Shape("logit_g", "plain", -1.7, (-1.4, 1.0), probability="g")
+UPPER = Shape("logit_u", "plain", 2.7, (2.2, 1.0), probability="u")
 
 
 def lower(categories: int) -> list[Shape]:

@@ -15,6 +15,7 @@ import numpy as np
 from mi_toolkit.numerics.jets import Jet
 
 LOADING_LIMIT = 0.995  # a slope of 10; beyond it an item is a step that no quadrature resolves
+LARGEST_SHAPE = 15.0  # logits
 LOGISTIC = 1.702  # the logistic function of this times x is within 0.01 of Φ(x)
 SMALLEST = 1e-100
 _SURVEY = np.linspace(-4, 4, 33)
@@ -33,6 +34,7 @@ class Shape:
     start: float = 0.0
     prior: tuple[float, float] | None = None  # the mean and standard deviation of its default normal prior
     enters: Mapping[int | str, float] = field(default_factory=dict)
+    probability: str = ""  # if the shape is a logit, the name of that probability
 
 
 @dataclass(frozen=True, eq=False)

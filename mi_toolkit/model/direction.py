@@ -7,6 +7,7 @@ import numpy as np
 from mi_toolkit.data.moments import principal_axis, rough_correlations, sample_thresholds, square
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import listing
+from mi_toolkit.model.admissible import admissible
 from mi_toolkit.model.composites import composite_loadings
 from mi_toolkit.model.implied import residual_shares
 from mi_toolkit.model.model import Model
@@ -105,13 +106,26 @@ def start_values(model: Model, rough: Sketch) -> np.ndarray:
         sd = np.maximum(np.abs(ratio), 0.1) if marked_factors(table)[factor] else np.ones(len(values))
         sd = sd / np.maximum(fixed[:, own].sum(1), 1) ** marked_factors(table)[factor]
         values = rescale_factor(table, values, factor, np.where(fixed[:, own].any(1), sd * _sign(ratio), 1.0))
-    return model.point(values)
+        if not fixed[:, own].any() and (table.structure.bounds or table.structure.starts):
+            turned = rescale_factor(table, values, factor, -np.ones(len(values)))
+            values = min(values, turned, key=lambda each: _against_user(table, each))
+    return admissible(model, model.point(values))
+
+
+def _against_user(table: Table, values: np.ndarray) -> float:
+    """How far the loadings lie from the user's bounds and start values."""
+    starts = np.array([table.structure.starts.get(key, np.nan) for key in table.keys])
+    wanted = np.where(np.isnan(starts), np.clip(values, *table.bounds), starts)
+    return float(np.abs(wanted - values)[:, table.loadings].sum())
 
 
 def orient(model: Model, point: np.ndarray, rough: Sketch) -> np.ndarray:
     """Turn each factor toward the pooled loadings: group by group, or all at once where groups share loadings."""
     table, values = model.table, model.expand(point).values
-    parameters = (model.index >= 0) | np.isin(table.kind, ("loadings", "factor_covariances"))
+    parameters = (
+        (model.index >= 0) | np.isin(table.kind, ("loadings", "factor_covariances")) | np.isfinite(table.stated)
+    )
+    bounded = model.at_bound(point)[:, table.kind == "loadings"].any()
     for factor in range(len(table.factors)):
         columns = table.loadings[table.loading_factor == factor]
         agreement = values[:, columns] * values[:, table.scales[table.item[columns]]] @ rough.pooled[columns]
@@ -121,9 +135,10 @@ def orient(model: Model, point: np.ndarray, rough: Sketch) -> np.ndarray:
         agreement[linked] = agreement[linked].sum()
         if (agreement < 0).any():
             turned = rescale_factor(table, values, factor, _sign(agreement))
-            # A fixed loading or a shared covariance can make the turned solution another fit.
-            if np.allclose(model.expand(model.point(turned)).values[parameters], turned[parameters], 1e-9, 1e-12):
-                point, values = model.point(turned), turned
+            # A fixed value, a bound or a shared covariance can make the turned solution another fit.
+            allowed = np.clip(model.point(turned), *model.bounds)
+            if not bounded and np.allclose(model.expand(allowed).values[parameters], turned[parameters], 1e-9, 1e-12):
+                point, values = allowed, turned
     return point
 
 

@@ -119,6 +119,10 @@ def _assemble(table: Table, constraints: Constraints, ties: Ties, free: np.ndarr
     number, is_parameter = ties.number, ties.number >= 0
     stated = np.where(is_parameter, ties.stated[number], np.nan)
     free_cells = is_parameter & free[number]
+    if not free_cells.any():
+        raise InputError(
+            f"The constraints leave no free parameter. Free one, such as the mean: {{'{table.factors[0]}~1': 'NA'}}."
+        )
     group, first_group = np.nonzero(is_parameter)[0], np.empty(len(free), int)
     first_group[number[is_parameter]] = group
     shared = is_parameter & (np.bincount(number[is_parameter], group != first_group[number[is_parameter]])[number] > 0)

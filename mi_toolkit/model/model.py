@@ -65,11 +65,27 @@ class Model:
             self.position[free], None, self.size
         )
 
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(2, size) the free parameters' lower and upper bounds, infinite for none."""
+        groups, columns = np.nonzero(self.position >= 0)
+        bounds = np.full((2, self.size), [[-np.inf], [np.inf]])
+        np.maximum.at(bounds[0], self.position[groups, columns], self.table.bounds[0, columns])
+        np.minimum.at(bounds[1], self.position[groups, columns], self.table.bounds[1, columns])
+        return bounds
+
+    def at_bound(self, point: np.ndarray) -> np.ndarray:
+        """(G, P) the cells whose free parameter lies on one of its bounds."""
+        return np.append((point == self.bounds).any(0), False)[self.position]
+
+    def values(self, point: np.ndarray) -> np.ndarray:
+        """(G, P) the free and the fixed values. The units that follow from them need `expand`."""
+        return np.where(self.index >= 0, np.append(point, 0)[self.position], self.fixed)
+
     def expand(self, point: np.ndarray) -> Expansion:
         """Everything at `point`; NaN where a variance is not positive."""
-        values = self.fixed.copy()
+        values = self.values(point)
         groups, columns = np.nonzero(self.index >= 0)
-        values[groups, columns] = point[self.position[groups, columns]]
         tangent = np.zeros((*values.shape, self.blocks.width))
         tangent[groups, columns, self.index[groups, columns]] = 1
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):

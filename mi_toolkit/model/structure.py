@@ -18,7 +18,7 @@ FREE = "NA"
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """`modifiers` holds what model text says about a parameter: a fixed value, a label, or FREE."""
+    """`modifiers` holds what model text or `constraints=` says about a parameter: a fixed value, a label, or FREE."""
 
     columns: tuple[Hashable, ...]
     factors: tuple[str, ...]
@@ -28,6 +28,13 @@ class Structure:
     types: tuple[ItemType, ...] = ()  # by item; none stands for the probit graded model
     priors: Mapping[str, tuple[float, float] | None] = field(default_factory=dict)  # the user's: mean and SD, by name
     specific: tuple[str, ...] = ()  # factors within another, which are uncorrelated unless the text says otherwise
+    bounds: Mapping[Key, tuple[float, float]] = field(default_factory=dict)
+    starts: Mapping[Key, float] = field(default_factory=dict)
+
+    @property
+    def restricted(self) -> bool:
+        """Whether there are values, labels or bounds, which can undo the nesting of the levels."""
+        return bool(self.modifiers or self.bounds)
 
     @property
     def item_types(self) -> tuple[ItemType, ...]:

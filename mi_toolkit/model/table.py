@@ -7,7 +7,7 @@ import numpy as np
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import InputError, closest
 from mi_toolkit.items.bank import Bank
-from mi_toolkit.model.structure import Key, Structure
+from mi_toolkit.model.structure import FREE, Key, Structure
 
 # The order is also the order in which parameters are freed when constraints identify only some of them.
 KINDS = (
@@ -156,16 +156,34 @@ class Table:
         """The mean and SD of each column's normal prior: the types' defaults, then the user's in the order given."""
         priors = {int(column): shape.prior for column, (_, shape) in zip(self.shapes, self.shape_list, strict=True)}
         for name, prior in self.structure.priors.items():
-            spellings = zip(self.names[: self.item_size], self.kind, self.keys, strict=False)
-            columns = [
-                k for k, (full, kind, (_, op, rhs)) in enumerate(spellings) if name in (full, kind, rhs * (op == "|"))
-            ]
-            if not columns:
+            if not (columns := self.named(name)):
                 raise InputError(
                     f"priors= names {name!r}, which no item has. {closest(name, self.names[: self.item_size])}"
                 )
             priors |= dict.fromkeys(columns, prior)
-        return {column: prior for column, prior in priors.items() if prior}
+        return {column: prior for column, prior in priors.items() if prior and np.isnan(self.stated[column])}
+
+    def named(self, name: str) -> list[int]:
+        """The item parameters that a prior's name stands for: one, a shape or threshold of all items, or a kind."""
+        spellings = zip(self.names[: self.item_size], self.kind, self.keys, strict=False)
+        return [k for k, (full, kind, (_, op, rhs)) in enumerate(spellings) if name in (full, kind, rhs * (op == "|"))]
+
+    @cached_property
+    def stated(self) -> np.ndarray:
+        """(P,) the values that the user fixes, otherwise NaN."""
+        modifiers = map(self.structure.modifiers.get, self.keys)
+        return np.array([modifier if isinstance(modifier, float) else np.nan for modifier in modifiers])
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """(P,) the labels that hold parameters equal, in all groups; otherwise empty."""
+        modifiers = map(self.structure.modifiers.get, self.keys)
+        return np.array([modifier if isinstance(modifier, str) and modifier != FREE else "" for modifier in modifiers])
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(2, P) the user's lower and upper bounds, infinite for none."""
+        return np.array([self.structure.bounds.get(key, (-np.inf, np.inf)) for key in self.keys]).T
 
     @property
     def priors(self) -> tuple[np.ndarray, np.ndarray]:
@@ -186,7 +204,7 @@ class Table:
         own = np.arange(self.size) < self.item_size
         own[self.loadings] = [self.types[j].slope == "own" for j in self.loading_item]
         own[self.thresholds], own[self.intercepts] = ~self.rated, [each.rating_scale for each in self.types]
-        return own
+        return own & np.isnan(self.stated) & (self.labels == "")
 
     def require_scales(self, what: str) -> None:
         """Refuse `what`, which rests on the probit model's latent responses, for other item types."""

@@ -26,8 +26,7 @@ class Ties:
 def tie(table: Table, constraints: Constraints) -> Ties:
     """Apply the equalities across groups, then the model text's labels and fixed values."""
     groups, modifiers = len(table.present), [table.structure.modifiers.get(key) for key in table.keys]
-    stated = np.array([modifier if isinstance(modifier, float) else np.nan for modifier in modifiers])
-    labels = np.array([modifier if isinstance(modifier, str) and modifier != FREE else "" for modifier in modifiers])
+    stated, labels = table.stated.copy(), table.labels
     written = np.isfinite(stated) | (labels != "")
     _check_text(table, constraints, stated, written)
 
@@ -78,6 +77,8 @@ def tie(table: Table, constraints: Constraints) -> Ties:
     if constraints.conditional:
         _check_conditional(table, constraints, modifiers)
         pinned[:, table.means] = pinned[:, table.factor_variances] = True
+    if table.structure.restricted or table.structure.starts:
+        _check_agreement(table, number, stated)
     values = np.full(len(first), np.nan)
     np.fmax.at(values, number[parameter], np.broadcast_to(stated, cells.shape)[parameter])
     pinned_numbers = np.bincount(number[pinned & parameter], minlength=len(first)) > 0
@@ -109,6 +110,21 @@ def _first_partner(table: Table) -> np.ndarray:
     return partner
 
 
+def _check_agreement(table: Table, number: np.ndarray, stated: np.ndarray) -> None:
+    """The fixed values, bounds and start values of the cells that are one parameter must leave it a value."""
+    starts = np.array([table.structure.starts.get(key, np.nan) for key in table.keys])
+    groups, columns = np.nonzero(number >= 0)
+    low, high = np.full((2, number.max() + 1), np.nan)
+    np.fmax.at(low, number[groups, columns], np.fmax.reduce([stated, starts, table.bounds[0]])[columns])
+    np.fmin.at(high, number[groups, columns], np.fmin.reduce([stated, starts, table.bounds[1]])[columns])
+    if (low > high).any():
+        names = [table.names[column] for column in np.flatnonzero((number == (low > high).argmax()).any(0))]
+        raise InputError(
+            f"The fixed values, bounds or start values of {listing(names)} contradict each other"
+            f"{', since a label or the item type holds these equal' * (len(names) > 1)}. Change or remove one."
+        )
+
+
 def _check_conditional(table: Table, constraints: Constraints, modifiers: list[float | str | None]) -> None:
     absent = [k for k in (*table.loadings, *table.means, *table.factor_variances) if modifiers[k] is not None]
     named = [table.names[k] for k in absent] + sorted(constraints.equal & {"means", "factor_variances"})
@@ -132,4 +148,4 @@ def _check_text(table: Table, constraints: Constraints, stated: np.ndarray, writ
                 'parameterization="theta" and without equal scales.'
             )
         if table.defaults[column] and stated[column] <= 0:
-            raise InputError(f"The model text fixes the variance {name} at {stated[column]:g}. Give a positive value.")
+            raise InputError(f"The variance {name} is fixed at {stated[column]:g}. Give a positive value.")

@@ -26,6 +26,8 @@ class Options:
     reference: Any = None
     min_group_size: int = 0
     priors: Any = None
+    constraints: Any = None
+    start: Any = None
 
     @property
     def has_scales(self) -> bool:

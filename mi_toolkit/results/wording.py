@@ -95,6 +95,11 @@ def solution_notes(solution: Solution) -> list[str]:
             "The data do not pin that item down, so tests that involve this fit are approximate. Try a simpler type."
         )
         note("a slope or shape parameter stopped at its boundary", solution.at_limit, table.items, advice)
+        advice = (
+            "Such a parameter has no standard error, and those of the others take it as fixed. It still counts as "
+            "free, so tests that involve this fit are approximate."
+        )
+        note("the estimate stopped at its bound", solution.model.at_bound(solution.point), table.names, advice)
         return notes
     shares = residual_shares(table, standardized)
     sharp = solution.at_limit & (shares < 0.5)
@@ -150,6 +155,9 @@ def model_notes(solution: Solution) -> list[str]:
         notes.append(
             f"Priors were used: {stated}. Each weighs the same at every level, and the log-likelihood leaves them out."
         )
+    if not table.structure.has_scales and len(model.index) > 1 and (table.labels != "").any():
+        labelled = listing((table.names[column] for column in np.flatnonzero(table.labels != "")), 3)
+        notes.append(f"The labels on {labelled} hold these equal across groups too, at every level.")
     if specific := table.structure.specific:
         notes.append(
             f"As in a bifactor model, {listing(specific)} {'is' if len(specific) == 1 else 'are'} taken to be "

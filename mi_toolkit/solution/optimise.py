@@ -7,6 +7,7 @@ import numpy as np
 
 from mi_toolkit import progress
 from mi_toolkit.errors import ConvergenceError, listing
+from mi_toolkit.items.types import LARGEST_SHAPE
 from mi_toolkit.model.composites import strengths
 from mi_toolkit.model.model import Model
 from mi_toolkit.numerics.arrowhead import Arrowhead, apply, pad, weigh
@@ -18,13 +19,15 @@ TOLERANCE = 1e-11  # on the Newton decrement: estimates are then within about 3e
 _EXACT_AFTER = 15  # iterations with cheap curvature; most fits need five to ten
 _SMALLEST_SCALE = 0.02
 _SMALLEST_LOADING = 1e-3
-_LARGEST_SHAPE = 15.0  # logits
 _WALL = 1e3
 _LOADING_STEEPNESS = 10.0  # for near-identical items, the likelihood's slope grows without bound toward a loading of 1
+_BOUND_STEEPNESS = 100.0  # a user's bound gives by about 1e-8
+_ON_BOUND = 1e-7
+_AT_ONCE = 8
 
 
 class State:
-    """An objective at one point. Limits on loadings, factor correlations and scales are steep quadratic walls."""
+    """An objective at one point. Bounds, and limits on loadings, correlations and scales, are steep quadratic walls."""
 
     def __init__(self, model: Model, objective: Objective, point: np.ndarray) -> None:
         self.model, self.objective, self.point = model, objective, point
@@ -36,8 +39,24 @@ class State:
             beyond = strength - min(objective.loading_limit, 1e100)
             scales = self.expansion.values[:, table.scales]
             too_large = _SMALLEST_SCALE * (_SMALLEST_SCALE * scales - 1)
-            too_far = _SMALLEST_SCALE * (np.abs(self.expansion.values[:, table.shapes]) - _LARGEST_SHAPE)
-            self.excess = np.hstack([_LOADING_STEEPNESS * beyond, _SMALLEST_SCALE - scales, too_large, too_far])
+            too_far = _SMALLEST_SCALE * (np.abs(self.expansion.values[:, table.shapes]) - LARGEST_SHAPE)
+            limits = [_LOADING_STEEPNESS * beyond, _SMALLEST_SCALE - scales, too_large, too_far]
+            self.beyond_limits = [each > 0 for each in limits]
+            self.excess = np.hstack(limits + self._beyond_bounds())
+
+    def _beyond_bounds(self) -> list[np.ndarray]:
+        """The excess over each of the user's bounds. A parameter that lies just on one touches its wall."""
+        if not self.model.table.structure.bounds:
+            return []
+        bounds = self.model.table.bounds
+        sides, columns = np.nonzero(np.isfinite(bounds))
+        excess = _BOUND_STEEPNESS * (2 * sides - 1) * (self.expansion.values[:, columns] - bounds[sides, columns])
+        return [np.where(self.model.index[:, columns] >= 0, excess + 1e-100, -1)]
+
+    def on_bounds(self) -> np.ndarray:
+        """The point, with the parameters that lean on a bound's wall put on the bound."""
+        low, high = self.model.bounds
+        return np.select([self.point < low + _ON_BOUND, self.point > high - _ON_BOUND], [low, high], self.point)
 
     @cached_property
     def evaluation(self) -> tuple[np.ndarray, np.ndarray]:
@@ -77,9 +96,8 @@ class State:
     @property
     def at_limit(self) -> np.ndarray:
         """(G, J). A scale is large only beside that of the group that sets the item's unit, so it is that one's."""
-        table, beyond = self.model.table, self.excess > 0
+        table, (sharp, small, large, shapes) = self.model.table, self.beyond_limits
         items = len(table.items)
-        sharp, small, large, shapes = np.hsplit(beyond, self._by_strength.shape[0] + items * np.arange(3))
         present = table.present[:, table.scales]
         scales = np.where(present, self.expansion.values[:, table.scales], np.inf)
         small = small | (large.any(0) & (scales == scales.min(0)))
@@ -123,7 +141,9 @@ class State:
         loadings = self._by_strength @ expansion.jacobian
         scales = expansion.tangent[:, table.scales]
         shapes = _SMALLEST_SCALE * np.sign(expansion.values[:, table.shapes, None]) * expansion.tangent[:, table.shapes]
-        return np.concatenate([_LOADING_STEEPNESS * loadings, -scales, _SMALLEST_SCALE**2 * scales, shapes], axis=1)
+        sides, columns = np.nonzero(np.isfinite(table.bounds))
+        bounded = _BOUND_STEEPNESS * (2 * sides - 1)[:, None] * expansion.tangent[:, columns]
+        return np.hstack([_LOADING_STEEPNESS * loadings, -scales, _SMALLEST_SCALE**2 * scales, shapes, bounded])
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +202,7 @@ def _refuse_degenerate(state: State) -> None:
     model, table = state.model, state.model.table
     largest = np.abs(table.loading_matrix(state.expansion.standardized)).max(1)
     collapsed = ((model.index[:, table.factor_variances] >= 0) & (largest < _SMALLEST_LOADING)).any(1)
-    halted = (largest > 1.1).any(1) & (state.excess[:, -2 * len(table.items) - len(table.shapes) :] > 0).any()
+    halted = (largest > 1.1).any(1) & np.hstack(state.beyond_limits[1:]).any()
     for groups, what in ((collapsed, "the factor's variance ran to zero"), (halted, "it ran to improper loadings")):
         if groups.any():
             raise ConvergenceError(
@@ -197,14 +217,17 @@ def _step(state: State, information: np.ndarray, correction: np.ndarray | None) 
     blocks = state.model.blocks
     gradient = apply(state.jacobian.mT, state.evaluation[1]) + state.priors[1]
     touching = state.excess > 0
-    for _ in range(8):
+    for attempt in range(_AT_ONCE + 4 * len(state.model.table.structure.bounds)):
         stiffening, push = state.walls(touching) if touching.any() else (0.0, 0.0)
         step = _invert(state.model, information + stiffening, correction).solve(blocks.gather(gradient + push))
         local = blocks.spread(step)
         reached = state.excess + apply(state.wall_slopes, local) > 0
         if (reached == touching).all() or not state.objective.stiffness.any():
             break
-        touching = reached
+        changing = reached != touching
+        if attempt >= _AT_ONCE:  # Changing all walls at once can cycle. Changing only the first that is wrong cannot.
+            changing[:, changing.any(0).argmax() + 1 :] = False
+        touching = touching ^ changing
     return step, (local * (gradient + push)).sum(1)
 
 

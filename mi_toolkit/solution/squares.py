@@ -57,7 +57,10 @@ def embed(tight: Solution, loose: Solution) -> State | None:
         except ConvergenceError:
             continue
         if np.abs(state.canonical - tight.canonical).max() < 1e-6:
-            return state
+            # Bounds that do not bind leave the loose solution what it would be without them.
+            outside = np.abs(state.point - np.clip(state.point, *loose.model.bounds)).max(initial=0) > 1e-5
+            if not (outside and loose.model.at_bound(loose.point).any()):
+                return state
     return None
 
 

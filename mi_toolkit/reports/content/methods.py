@@ -75,7 +75,9 @@ def _structure(fit: Fit) -> str:
     parts = ["one factor" if len(factors) == 1 else f"{len(factors)} factors ({joined(factors)})"]
     if pairs := [f"{structure.items[j]} with {structure.items[k]}" for j, k in structure.covariances]:
         parts.append(f"{counted(len(pairs), 'residual covariance')} ({joined(pairs)})")
-    if structure.modifiers:
+    if fit.options.constraints:
+        parts.append("the constraints of the call below")
+    elif structure.modifiers:
         parts.append("the constraints of the model text below")
     return joined(parts)
 
