@@ -1,5 +1,5 @@
 """`python -m mi_toolkit` is the `mi-toolkit` command."""
 
-from mi_toolkit.cli.main import main
+from mi_toolkit.cli.program import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 DELAY, INTERVAL = 1.0, 0.1  # seconds
@@ -32,3 +33,13 @@ def report(doing: str | None = None) -> None:
         if doing is not None:
             bar.set_description_str(doing, refresh=False)
         bar.update()
+
+
+@cache
+def say_once(text: str) -> None:
+    """A line that explains a wait. It goes to standard error even if that is no terminal, so that a log has it."""
+    if (bar := _bar.get()) is not None:
+        bar.clear()
+    if sys.stderr is not None:  # print would take standard output instead
+        with suppress(OSError, ValueError):
+            print(text, file=sys.stderr, flush=True)

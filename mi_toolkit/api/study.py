@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Hashable, Sequence
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from mi_toolkit import progress
+from mi_toolkit import interrupts, progress
 from mi_toolkit.analyses import study as parts
 from mi_toolkit.analyses.scale_table import Scale, read_scales
 from mi_toolkit.analyses.sequence import read_levels
@@ -94,9 +95,12 @@ def study(
         arguments = {"model": scale.model, "group": group} | own | options | parts.scale_options(scale, shared)
         return _Task(scale.name, part, arguments, [folder / f"{scale.stem}{suffix}" for suffix in suffixes], keep)
 
-    with progress.showing():
+    with progress.showing(), ExitStack() as workers:
         calls = (delayed(_run)(each) for each in filter(None, map(task, table)))
-        for name, outcome, files in Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(calls):
+        with nullcontext() if jobs in (None, 1) else interrupts.hidden_from_workers():
+            running = Parallel(jobs, return_as="generator", batch_size=1, max_nbytes=None)(calls)
+            workers.enter_context(closing(running))
+        for name, outcome, files in running:
             outcomes[name] = _written(outcome, files)
             progress.report(f"Finished {len(outcomes)} of {len(table)} scales")
     if all(outcome.levels is None for outcome in outcomes.values()):

@@ -24,7 +24,7 @@ REPORTED = ("sequence", "score-test", "partial", "align")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status 0 for a result, 2 for an input to mend, 1 for a fit that did not converge, 130 after Ctrl-C."""
+    """Exit status 0 for a result, 2 for an input to mend, 1 for a fit that did not converge."""
     parser = argparse.ArgumentParser(prog="mi-toolkit", description="Measurement invariance for ordinal survey scales.")
     parser.add_argument("--version", action="version", version=f"mi-toolkit {mi.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -50,8 +50,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, ConvergenceError) as error:
         print(f"mi-toolkit: {error}{_as_flags(str(error), flags)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        return 130
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0

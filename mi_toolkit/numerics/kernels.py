@@ -5,10 +5,11 @@
 """
 
 import numpy as np
-from numba import njit
+
+from mi_toolkit.numerics.compiling import compiled
 
 # No "nnan" or "ninf": an impossible pattern must come back as an infinite log-likelihood.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
+kernel = compiled(fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
 @kernel

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from mi_toolkit import interrupts
 from mi_toolkit.errors import InputError
 
 # Extension -> module in reports/formats.
@@ -43,6 +44,7 @@ def check_path(path: str | os.PathLike[str]) -> Path:
     return target
 
 
+@interrupts.deferred()
 def replace_files(files: Mapping[Path, bytes]) -> None:
     """Write all files under temporary names, then move them into place in order, so that none is left half written."""
     staged: dict[Path, Path] = {}

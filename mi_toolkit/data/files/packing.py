@@ -2,7 +2,6 @@
 
 import shutil
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +11,7 @@ from typing import IO
 
 from mi_toolkit.data.files.formats import BY_SUFFIX
 from mi_toolkit.errors import InputError, listing
+from mi_toolkit.interrupts import scratch_folder
 
 _STREAMS = {".gz": "gzip", ".tgz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _PACKED = {*_STREAMS, ".zst", ".zip", ".tar"}
@@ -27,7 +27,7 @@ def unpacked(path: Path) -> Iterator[Path]:
         for _ in range(_MOST_LAYERS):
             if path.suffix.lower() not in _PACKED:
                 break
-            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+            folder = cleanup.enter_context(scratch_folder())
             with ExitStack() as opened:
                 name, source = _open(path, opened)
                 # Only the extensions of a member's name are used, so it cannot point outside the folder.

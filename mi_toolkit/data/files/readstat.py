@@ -16,6 +16,7 @@ from mi_toolkit.data.labels import Labels
 from mi_toolkit.errors import InputError
 
 _TRANSPORT_RECORD = 80
+_BUFFER = 1 << 16
 _FEW_CELLS, _MOST_PASSES = 5_000_000, 5
 
 
@@ -42,9 +43,14 @@ def read_sas_transport(path: Path, request: Request) -> Table:
 
 
 def _read(reader: Callable[..., Any], path: Path, request: Request, **options: bool) -> Table:
+    def parse(**part: Any) -> Any:
+        # Given a path, pyreadstat holds the GIL for the whole file, and nothing could act on Ctrl-C meanwhile.
+        with path.open("rb", buffering=_BUFFER) as file:
+            return reader(file, encoding=request.encoding, output_format="dict", **part, **options)
+
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        _, about = reader(str(path), metadataonly=True, encoding=request.encoding, output_format="dict", **options)
+        _, about = parse(metadataonly=True)
     # pyreadstat renames the second of two equal names, and tells of it only in a warning.
     renamings = [re.match(r"column '(.*)' is duplicated, renamed to '(.*)'", str(one.message)) for one in caught]
     original = {renaming[2]: renaming[1] for renaming in renamings if renaming}
@@ -53,7 +59,7 @@ def _read(reader: Callable[..., Any], path: Path, request: Request, **options: b
 
     table = Table({})
     for batch in _batches(wanted, len(names), about.number_rows or 0):
-        lists, about = reader(str(path), usecols=batch, encoding=request.encoding, output_format="dict", **options)
+        lists, about = parse(usecols=batch)
         for name in batch:
             # Each list of Python objects is freed as soon as it is an array.
             table.columns[name], table.labels[name] = _column(name, lists.pop(name), about)

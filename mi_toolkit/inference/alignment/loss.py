@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy.linalg.lapack import dposv
 
 from mi_toolkit.errors import ConvergenceError
+from mi_toolkit.numerics.compiling import compiled
 
 EPSILON = 0.01
 RIVAL_DISTANCE, RIVAL_MARGIN = 0.3, 0.01  # a place this far away, with at most this much more of the group's loss
@@ -126,7 +126,7 @@ def descend(loss: Loss, start: np.ndarray, tolerance: float) -> tuple[np.ndarray
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def _sum_pairs(
     values: np.ndarray, slopes: np.ndarray, weight: np.ndarray, concave: float
 ) -> tuple[float, np.ndarray, np.ndarray]:
@@ -153,7 +153,7 @@ def _sum_pairs(
     return total / 2, gradient, hessian
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def _move_groups(candidates: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Move group after group to the best of its (G, C, P) candidates, the first of which is where it stands.
 

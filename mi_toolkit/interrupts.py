@@ -1,0 +1,114 @@
+"""Ctrl-C: what it must wait for, what it must not reach, and how the command makes sure that it stops the process."""
+
+import os
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NoReturn
+
+STATUS = 130
+GRACE = 0.7  # seconds for KeyboardInterrupt to end the command, before it is ended by force
+_pressed = threading.Event()
+_writing = threading.RLock()
+_scratch: set[str] = set()
+
+
+def pressed() -> bool:
+    """Whether the command has had Ctrl-C. A library may have swallowed the exception, or turned it into another."""
+    return _pressed.is_set()
+
+
+@contextmanager
+def deferred() -> Iterator[None]:
+    """A short block that runs whole or not at all: Ctrl-C during it takes effect after it."""
+    handler, held = signal.getsignal(signal.SIGINT), []
+    holding = callable(handler) and threading.current_thread() is threading.main_thread()
+    if holding:
+        signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        with _writing:
+            if pressed():
+                raise KeyboardInterrupt
+            yield
+    finally:
+        if holding:
+            signal.signal(signal.SIGINT, handler)
+        if held and callable(handler):
+            handler(*held[0])
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder that is removed even if the command is ended by force."""
+    with deferred():
+        folder = tempfile.TemporaryDirectory()
+        _scratch.add(folder.name)
+    try:
+        yield Path(folder.name)
+    finally:
+        folder.cleanup()
+        _scratch.discard(folder.name)
+
+
+@contextmanager
+def hidden_from_workers() -> Iterator[None]:
+    """Processes started in the block never get a terminal's Ctrl-C, at which each would print a traceback.
+
+    They inherit the blocked signal, and it is left to this process to end them.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # otherwise the first worker starts it, which unblocks the signal
+    with deferred():
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def watch() -> None:
+    """From now on Ctrl-C ends this process promptly and silently. For the command, never for a caller's process.
+
+    KeyboardInterrupt alone does not: compiled code does not see it, and the compiler's callbacks swallow it. So a
+    thread is told of the signal too, and ends the process if the exception has not.
+    """
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a shell script's background job
+        return
+    hearing, telling = socket.socketpair()
+    telling.setblocking(False)
+    signal.set_wakeup_fd(telling.detach(), warn_on_full_buffer=False)
+    threading.Thread(target=_end_by_force, args=[hearing], daemon=True).start()
+    signal.signal(signal.SIGINT, _interrupt)
+
+
+def _interrupt(*_: object) -> NoReturn:
+    signal.signal(signal.SIGINT, lambda *_: None)  # a second press must not cut the tidying short
+    _pressed.set()
+    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    raise KeyboardInterrupt
+
+
+def _end_by_force(hearing: socket.socket) -> None:
+    while signal.SIGINT not in hearing.recv(64):
+        pass
+    _pressed.set()
+    time.sleep(GRACE)
+    with _writing:
+        try:
+            for worker in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
+                worker.terminate()
+            for folder in list(_scratch):
+                shutil.rmtree(folder, ignore_errors=True)
+        finally:
+            os._exit(STATUS)

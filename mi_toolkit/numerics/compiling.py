@@ -1,0 +1,62 @@
+"""Compiling by numba, with a cache on disk that can be missing, full or damaged without stopping an analysis."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from numba import njit
+from numba.core.caching import FunctionCache, NullCache
+
+from mi_toolkit import interrupts, progress
+
+_COMPILING = "mi-toolkit: compiling numerical routines, which takes some seconds. "
+_REMEDY = "To keep them for later runs, set NUMBA_CACHE_DIR to a folder that you can write to."
+
+
+class _OnDisk(FunctionCache):
+    """numba's cache: in `NUMBA_CACHE_DIR`, else beside the source, else in the user's cache folder."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            found = super().load_overload(sig, target_context)
+        except Exception:  # a damaged pickle can raise anything
+            found = None
+            with suppress(OSError):
+                self.flush()
+        # Two processes that save at once can leave the code for one signature under the name of another.
+        if found is not None and found.signature.args == tuple(sig):
+            return found
+        progress.say_once(_COMPILING + "They are kept for later runs.")
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # The index is written first. Left without its data, it would point to an earlier version's code.
+        with interrupts.deferred():
+            try:
+                super().save_overload(sig, data)
+            except Exception:
+                with suppress(OSError):
+                    self.flush()
+                progress.say_once("mi-toolkit: the compiled routines could not be kept. " + _REMEDY)
+
+
+class _Nowhere(NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        progress.say_once(_COMPILING + _REMEDY)
+
+
+def compiled(fastmath: bool | set[str]) -> Callable[[Callable[..., Any]], Any]:
+    """A decorator: the function is compiled on its first call, says so, releases the GIL and is cached if it can be.
+
+    numba renews a cached function only when its own file changes, so it must not call one from another file.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        dispatcher: Any = njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+        try:
+            dispatcher._cache = _OnDisk(function)
+        except RuntimeError:  # no folder can be written to
+            dispatcher._cache = _Nowhere()
+        return dispatcher
+
+    return decorate
