@@ -62,6 +62,9 @@ def check_item_options(scales: Sequence[Scale], options: Options) -> None:
     for name in as_list(options.free):
         if not _bears_on(name, items):
             raise InputError(f"free= names {name!r}, which is no item of any scale. {closest(name, items)}")
+    for option, given in _by_parameter(options).items():
+        if unknown := [name for name in given if not _concerns(name, items)]:
+            raise InputError(f"{option}= names {unknown[0]!r}, whose item is in no scale. {closest(unknown[0], items)}")
 
 
 def scale_data(data: pd.DataFrame, scale: Scale, common: Sequence[Hashable]) -> pd.DataFrame:
@@ -77,7 +80,7 @@ def scale_data(data: pd.DataFrame, scale: Scale, common: Sequence[Hashable]) -> 
 
 
 def scale_options(scale: Scale, options: Options) -> dict[str, Any]:
-    """The scale's own `coding` and `free`."""
+    """The scale's own `coding` and `free`, priors, constraints and start values."""
     items, coding, free = scale.items, options.coding, options.free
     own: dict[str, Any] = {
         option: {name: answers for name, answers in value.items() if has_column(items, name)} or getattr(Coding, option)
@@ -89,6 +92,9 @@ def scale_options(scale: Scale, options: Options) -> dict[str, Any]:
     return {
         "coding": replace(coding, **own),
         "free": ({name: free[name] for name in names} if isinstance(free, Mapping) else names) or (),
+    } | {
+        option: {name: value for name, value in given.items() if _concerns(name, items)}
+        for option, given in _by_parameter(options).items()
     }
 
 
@@ -133,6 +139,16 @@ def _reversed(coding: Coding, items: list[str]) -> list[Any]:
     if isinstance(coding.reverse, bool | np.bool_):
         return items if coding.reverse else []
     return as_list(coding.reverse)
+
+
+def _by_parameter(options: Options) -> dict[str, Mapping[Any, Any]]:
+    given = {"priors": options.priors, "constraints": options.constraints, "start": options.start}
+    return {option: value for option, value in given.items() if isinstance(value, Mapping)}
+
+
+def _concerns(name: Any, items: list[str]) -> bool:
+    """Whether a parameter's name speaks of all items, or of one of these."""
+    return not re.search(r"=~|\|", str(name)) or _bears_on(name, items)
 
 
 def _bears_on(name: Any, items: list[str]) -> bool:
