@@ -1,11 +1,15 @@
 """Compiling by numba, with a cache on disk that can be missing, full or damaged without stopping an analysis."""
 
+import hashlib
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache, NullCache
+from numba.extending import is_jitted
 
 from mi_toolkit import interrupts, progress
 
@@ -15,6 +19,14 @@ _REMEDY = "To keep them for later runs, set NUMBA_CACHE_DIR to a folder that you
 
 class _OnDisk(FunctionCache):
     """numba's cache: in `NUMBA_CACHE_DIR`, else beside the source, else in the user's cache folder."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba notices a change in the function's own file only, though it builds in the kernels that it calls.
+        self._called = hashlib.sha256(b"".join(path.read_bytes() for path in _imported(function))).hexdigest()
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), self._called
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -45,17 +57,21 @@ class _Nowhere(NullCache):
         progress.say_once(_COMPILING + _REMEDY)
 
 
-def compiled(fastmath: bool | set[str]) -> Callable[[Callable[..., Any]], Any]:
-    """A decorator: the function is compiled on its first call, says so, releases the GIL and is cached if it can be.
+def _imported(function: Callable[..., Any]) -> list[Path]:
+    """The files of the kernels that the function's module imports by name, and of those that they import."""
+    kernels = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
+    others = {Path(inspect.getfile(each)): each for each in kernels if each.__module__ != function.__module__}
+    return sorted({*others, *(path for each in others.values() for path in _imported(each))})
 
-    numba renews a cached function only when its own file changes, so it must not call one from another file.
-    """
+
+def compiled(fastmath: bool | set[str]) -> Callable[[Callable[..., Any]], Any]:
+    """A decorator: the function is compiled on its first call, says so, releases the GIL and is cached if it can be."""
 
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher: Any = njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
         try:
             dispatcher._cache = _OnDisk(function)
-        except RuntimeError:  # no folder can be written to
+        except (RuntimeError, OSError):  # no folder can be written to
             dispatcher._cache = _Nowhere()
         return dispatcher
 

@@ -26,13 +26,13 @@ def start(tmp_path, monkeypatch):
     monkeypatch.setattr(config, "CACHE_DIR", "")
     (tmp_path / "small.py").write_text(SOURCE)
 
-    def load():
+    def load(name="small"):
         said = []
         monkeypatch.setattr(progress, "say_once", said.append)
-        spec = importlib.util.spec_from_file_location("small", tmp_path / "small.py")
-        monkeypatch.setitem(sys.modules, "small", importlib.util.module_from_spec(spec))
-        spec.loader.exec_module(sys.modules["small"])
-        return sys.modules["small"].twice, said
+        spec = importlib.util.spec_from_file_location(name, tmp_path / f"{name}.py")
+        monkeypatch.setitem(sys.modules, name, importlib.util.module_from_spec(spec))
+        spec.loader.exec_module(sys.modules[name])
+        return sys.modules[name].twice, said
 
     return load
 
@@ -68,6 +68,19 @@ def test_code_saved_for_other_types_is_not_run(start, tmp_path):
     whole, real = sorted(tmp_path.rglob("*.nbc"))
     real.write_bytes(whole.read_bytes())
     assert start()[0](0.25) == 0.5
+
+
+def test_a_change_in_a_called_kernel_of_another_file_is_seen(start, tmp_path):
+    (tmp_path / "caller.py").write_text("from small import twice as inner" + SOURCE.replace("2 * x", "1 + inner(x)"))
+    for source, expected, compiles in [
+        (SOURCE, 5, True),
+        (SOURCE, 5, False),
+        (SOURCE.replace("2 *", "20 *"), 41, True),
+    ]:
+        (tmp_path / "small.py").write_text(source)
+        start()
+        caller, said = start("caller")
+        assert (caller(2), bool(said)) == (expected, compiles)
 
 
 def test_no_folder_can_be_written_to(start, tmp_path, monkeypatch):
