@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mi_toolkit.data.moments import principal_axis, rough_correlations, sample_thresholds, square
+from mi_toolkit.data.moments import principal_axis, sample_thresholds
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import listing
 from mi_toolkit.model.admissible import admissible
+from mi_toolkit.model.axes import patterned_axes, pointing, rough_matrices
 from mi_toolkit.model.composites import composite_loadings
 from mi_toolkit.model.implied import residual_shares
 from mi_toolkit.model.model import Model
 from mi_toolkit.model.table import Table
 from mi_toolkit.model.ties import marked_factors
 
-BALANCED = 0.2
 WEAK = 0.1  # a smaller loading has no direction to speak of
 
 
@@ -27,40 +27,30 @@ class Sketch:
 
 
 def sketch(table: Table, responses: Responses) -> Sketch:
-    """Principal axes of approximate polychoric correlations.
-
-    A pooled factor's loadings sum to a positive number. In a balanced scale, where that sum is under a fifth of the
-    absolute sum, the item whose name sorts first is positive instead.
-    """
-    items = len(table.items)
-    correlations = square(rough_correlations(responses), items)
-    weights = square(responses.pair_counts[:, :, :-1, :-1].sum((2, 3)) * responses.paired, items)
-    pooled = (weights * correlations).sum(0) / np.maximum(weights.sum(0), 1e-12)
-    correlations, weights = (
-        np.concatenate([pooled[None], correlations]),
-        np.concatenate([weights.sum(0)[None], weights]),
-    )
+    """Principal axes of approximate polychoric correlations, with the pooled factors turned by `pointing`."""
+    correlations, weights = rough_matrices(responses)
     weights[:, *table.residual_pairs] *= 0.01
     weights[:, *table.residual_pairs[::-1]] *= 0.01
-
+    if table.crossing.any():
+        return sketch_of(table, responses, *patterned_axes(table, correlations, weights))
     loadings = np.zeros((len(weights), *table.loads.shape))
     for factor, members in enumerate(map(np.flatnonzero, table.loads.T)):
         among = np.ix_(np.arange(len(weights)), members, members)
         axis = principal_axis(correlations[among][0], weights[among][0])
-        balanced = abs(axis.sum()) < BALANCED * np.abs(axis).sum()
-        first = min(range(len(members)), key=lambda k: table.items[members[k]])
-        axis = axis * _sign(axis[first] if balanced else axis.sum())
+        axis = axis * pointing(axis, [table.items[j] for j in members])
         axes = principal_axis(correlations[among], weights[among], axis)
         loadings[:, members, factor] = axes * _sign(axes @ axis)[:, None]
-    loadings /= table.loads.sum(1)[:, None] ** 0.75
+    fitted = loadings.mT @ (weights * correlations) @ loadings / ((loadings**2).mT @ weights @ loadings**2 + 1e-9)
+    return sketch_of(table, responses, loadings, np.clip(fitted, -0.8, 0.8))
 
-    values = np.zeros((len(weights), table.standardized_size))
+
+def sketch_of(table: Table, responses: Responses, loadings: np.ndarray, correlations: np.ndarray) -> Sketch:
+    """From the probit model's loadings (1 + G, J, F) and factor correlations (1 + G, F, F), the pooled ones first."""
+    values = np.zeros((len(loadings), table.standardized_size))
     values[:, table.loadings] = loadings[:, table.loading_item, table.loading_factor]
     counts = np.concatenate([responses.counts.sum(0)[None], responses.counts])
     values[:, table.thresholds] = sample_thresholds(responses, counts)
-    alone = loadings * (table.loads.sum(1) == 1)[:, None]
-    fitted = alone.mT @ (weights * correlations) @ alone / ((alone**2).mT @ weights @ alone**2 + 1e-9)
-    values[:, table.factor_covariances] = np.clip(fitted[:, *table.factor_pairs], -0.8, 0.8)
+    values[:, table.factor_covariances] = correlations[:, *table.factor_pairs]
     if not table.structure.has_scales:
         values = _for_item_types(table, values, counts)
     return Sketch(values[0], values[1:] * table.present[:, : table.standardized_size])
@@ -71,6 +61,11 @@ def _for_item_types(table: Table, probit: np.ndarray, counts: np.ndarray) -> np.
     values = probit.copy()
     values[:, table.shapes] = [shape.start for _, shape in table.shape_list]
     loadings = np.clip(composite_loadings(table, probit)[0], -0.95, 0.95)
+    # A slope shape starts on the item's composite, and is stated on its first factor.
+    crossed = table.shapes[(table.shape_nature == "slope") & table.crossing[table.shape_item]]
+    values[:, crossed] *= (probit[:, table.first_loading] / np.where(loadings == 0, 1, loadings))[
+        :, table.item[crossed]
+    ]
     slopes = np.empty(loadings.shape)
     for j, (item_type, count) in enumerate(zip(table.types, table.categories, strict=True)):
         columns = table.thresholds[table.threshold_item == j]
@@ -92,6 +87,8 @@ def start_values(model: Model, rough: Sketch) -> np.ndarray:
     values[:, table.thresholds[table.rated]] /= _sign(slopes) * np.maximum(np.abs(slopes), 0.3)
     if not shared[:, table.loadings].any():
         values[:, table.loadings] = rough.groups[:, table.loadings]
+        if table.crossing.any():  # Cross-loadings suit only the correlations that were found with them.
+            values[:, table.factor_covariances] = rough.groups[:, table.factor_covariances]
     values[:, table.residuals] = np.maximum(
         residual_shares(table, values), 0.05 if table.structure.has_scales else 0.01
     )
