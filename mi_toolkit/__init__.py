@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mi_toolkit.api.describe import describe
     from mi_toolkit.api.diagnostics import item_fit, local_dependence, pattern_counts, person_fit
     from mi_toolkit.api.effects import effect_sizes, modification_indices
+    from mi_toolkit.api.exploratory import compare_factors
     from mi_toolkit.api.export import export
     from mi_toolkit.api.fitting import compare, fit, wald
     from mi_toolkit.api.item_parameters import item_parameters
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from mi_toolkit.data.examples import example
     from mi_toolkit.data.files import read
     from mi_toolkit.data.long import to_wide
+    from mi_toolkit.model.exploratory import Exploratory
     from mi_toolkit.results.fit import Fit
     from mi_toolkit.results.score_test import ScoreTest, ScoreTests
     from mi_toolkit.results.sequence import Sequence
@@ -46,6 +48,7 @@ _HOMES = {
     "api.describe": ("describe",),
     "api.diagnostics": ("item_fit", "local_dependence", "pattern_counts", "person_fit"),
     "api.effects": ("effect_sizes", "modification_indices"),
+    "api.exploratory": ("compare_factors",),
     "api.export": ("export",),
     "api.fitting": ("compare", "fit", "wald"),
     "api.item_parameters": ("item_parameters",),
@@ -61,6 +64,7 @@ _HOMES = {
     "data.examples": ("example",),
     "data.files": ("read",),
     "data.long": ("to_wide",),
+    "model.exploratory": ("Exploratory",),
     "results.fit": ("Fit",),
     "results.score_test": ("ScoreTest", "ScoreTests"),
     "results.sequence": ("Sequence",),
@@ -69,6 +73,7 @@ __all__ = [
     "Coding",
     "ConvergenceError",
     "Design",
+    "Exploratory",
     "Fit",
     "InputError",
     "Replicates",
@@ -79,6 +84,7 @@ __all__ = [
     "calibrated_test",
     "comparable_groups",
     "compare",
+    "compare_factors",
     "compare_means",
     "describe",
     "dif_wald",

@@ -21,6 +21,7 @@ from mi_toolkit.model.implied import communalities
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import wording
+from mi_toolkit.results.exploratory import ExploratoryFit, is_exploratory
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.scale_summary import ScaleSummary
 from mi_toolkit.solution.contract import Solution, require_trait
@@ -35,6 +36,8 @@ def scale_summary(fit: Fit, seed: int = 0) -> ScaleSummary:
     Raises `ConvergenceError` if the pooled model does not converge.
     """
     require_trait(fit.solution, "A scale's summary")
+    if isinstance(fit, ExploratoryFit):
+        raise is_exploratory("A scale's summary")
     with serial_blas():
         if evidence := routing(fit.solution.responses, np.where(item_signs(fit.solution).sum(1) < 0, -1, 1)):
             raise InputError(

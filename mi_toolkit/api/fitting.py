@@ -6,20 +6,22 @@ from typing import Any
 import pandas as pd
 
 from mi_toolkit.analyses.explanatory import difference as explanatory_difference
-from mi_toolkit.analyses.problem import Problem
+from mi_toolkit.analyses.exploratory import contains, difference_across
 from mi_toolkit.api.explanatory import comparable, fit_with_predictors
-from mi_toolkit.api.setup import require_fit, set_up, working
+from mi_toolkit.api.exploratory import on_one_table, set_up_any
+from mi_toolkit.api.setup import fit_equal, require_fit, working
 from mi_toolkit.data.coding import Coding, as_list
 from mi_toolkit.data.design import Design
-from mi_toolkit.errors import ConvergenceError, InputError
+from mi_toolkit.errors import InputError
 from mi_toolkit.inference import wald as wald_test
 from mi_toolkit.inference.comparison import Test, difference, require_nested
 from mi_toolkit.inference.explanatory import wald as explanatory_wald
-from mi_toolkit.model.constraints import read_equal, read_free
+from mi_toolkit.model.constraints import read_equal
 from mi_toolkit.model.item_types import same_curves
 from mi_toolkit.model.regressions import Request, split_text
 from mi_toolkit.model.table import Table
 from mi_toolkit.results.explanatory import ExplanatoryFit
+from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.options import Options
 
@@ -49,7 +51,8 @@ def fit(
 ) -> Fit:
     """Fit the probit graded response model in one group or several.
 
-    model: a list of items (one factor, named `f`), a dict of factor → items, lavaan-style text, or a `semopy.Model`.
+    model: a list of items (one factor, named `f`), a dict of factor → items, lavaan-style text, a `semopy.Model`,
+        or `mi.Exploratory(items, factors, rotation)`.
     group: the column that names each row's group.
     level: `configural` (the default), `threshold`, `metric`, `scalar` or `strict`.
     equal: in place of a level, any of `thresholds`, `loadings`, `intercepts`, `residuals`, `scales`,
@@ -99,7 +102,7 @@ def fit(
             if constraints or start:
                 raise InputError("A fit with predictors takes no constraints= or start=. Leave them out.")
             return fit_with_predictors(data, options, request)
-        result = _fit(set_up(data, options, indices=estimator != "ml"), kinds)
+        result = fit_equal(set_up_any(data, options, estimator != "ml", linked="loadings" in kinds), kinds)
         result.view  # noqa: B018  Refuses a theta view that does not exist, now rather than later.
         return result
 
@@ -125,8 +128,8 @@ def compare(tight: Fit, loose: Fit) -> pd.Series:
             return _series(explanatory_difference(first, second))
         ours, theirs = tight.solution.responses, loose.solution.responses
         if ours.names != theirs.names and sorted(ours.names) == sorted(theirs.names):
-            reordered = set_up(theirs.data, loose.options, indices=False, order=ours.names)
-            loose = _fit(reordered, loose.solution.model.constraints.equal)
+            equal = loose.solution.model.constraints.equal
+            loose = fit_equal(set_up_any(theirs.data, loose.options, False, "loadings" in equal, ours.names), equal)
         if not ours.same_as(loose.solution.responses):
             raise InputError(
                 "The fits are not on the same data: their items, rows, groups, coding or design differ. Fit both "
@@ -134,6 +137,9 @@ def compare(tight: Fit, loose: Fit) -> pd.Series:
             )
         sizes = tight.solution.model.size, loose.solution.model.size
         _require_tighter(tight.solution.table, loose.solution.table, sizes)
+        tight, loose = on_one_table(tight, loose)
+        if contains(loose, tight) and tight.solution.table.keys != loose.solution.table.keys:
+            return _series(difference_across(tight.solution, loose.solution))
         require_nested(tight.solution, loose.solution)
         return _series(difference(tight.solution, loose.solution))
 
@@ -150,7 +156,9 @@ def wald(fit: Fit, constraints: Any) -> pd.Series:
         if isinstance(fit, ExplanatoryFit):
             found = fit.explained
             return _series(explanatory_wald(found.units.model, found.point, fit.covariance_matrix, constraints))
-        return _series(wald_test.wald(fit.view, fit.covariance, constraints))
+        return _series(
+            wald_test.wald(fit.rotated if isinstance(fit, ExploratoryFit) else fit.view, fit.covariance, constraints)
+        )
 
 
 def _require_tighter(tight: Table, loose: Table, sizes: tuple[int, int]) -> None:
@@ -169,13 +177,6 @@ def _require_tighter(tight: Table, loose: Table, sizes: tuple[int, int]) -> None
             f"The first model is not nested in the second: it has more parameters ({sizes[0]} and {sizes[1]}). "
             "Give the tighter model first: compare(tight, loose)."
         )
-
-
-def _fit(problem: Problem, equal: frozenset[str]) -> Fit:
-    (result,) = problem.fits([problem.model(equal, read_free(problem.table, problem.options.free, equal))])
-    if isinstance(result, ConvergenceError):
-        raise result
-    return result
 
 
 def _series(test: Test) -> pd.Series:

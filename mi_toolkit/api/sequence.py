@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 
 from mi_toolkit.analyses.sequence import read_levels, run_sequence, with_score_tests
-from mi_toolkit.api.setup import estimator_for, read_options, set_up, working
+from mi_toolkit.api.exploratory import set_up_any
+from mi_toolkit.api.setup import estimator_for, read_options, working
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError
 from mi_toolkit.inference.score.covariate import read_covariates
+from mi_toolkit.model.exploratory import Exploratory
 from mi_toolkit.results.rules import Limits
 from mi_toolkit.results.sequence import Sequence as SequenceResult
 
@@ -41,8 +43,10 @@ def sequence(
         raise InputError(
             "Covariates are tested on the scalar fit. Add scalar to levels=, or call mi.score_test on a fit."
         )
+    if as_list(covariates) and isinstance(model, Exploratory):
+        raise InputError("Score tests need a confirmatory model. Leave covariates= out, or name each factor's items.")
     with working():
-        problem = set_up(data, asked, indices=True)
+        problem = set_up_any(data, asked, indices=True, linked=True)
         several = [covariates] if isinstance(covariates, pd.Series) else as_list(covariates)
         along = read_covariates(problem.responses, several) if several else []
         result = run_sequence(problem, levels, limits, estimator_for(problem.options, problem.table.structure))

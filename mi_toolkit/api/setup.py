@@ -13,9 +13,10 @@ from mi_toolkit.analyses.problem import Problem
 from mi_toolkit.data import checks
 from mi_toolkit.data.prepare import prepare
 from mi_toolkit.data.routing import routing
-from mi_toolkit.errors import InputError
+from mi_toolkit.errors import ConvergenceError, InputError
 from mi_toolkit.estimators import cml, ml, wlsmv
 from mi_toolkit.items.registry import ITEM_TYPES
+from mi_toolkit.model.constraints import read_free
 from mi_toolkit.model.direction import sketch
 from mi_toolkit.model.item_types import check_answers, with_priors, with_types
 from mi_toolkit.model.restrictions import with_restrictions
@@ -23,6 +24,7 @@ from mi_toolkit.model.structure import Structure, read_model
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results.explanatory import ExplanatoryFit, has_predictors
+from mi_toolkit.results.exploratory import ExploratoryFit, is_exploratory
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.options import Options
 from mi_toolkit.solution.contract import no_trait, require_trait
@@ -30,6 +32,8 @@ from mi_toolkit.solution.contract import no_trait, require_trait
 _ESTIMATORS = {"ml": ml.estimate, "wlsmv": wlsmv.estimate, "cml": cml.estimate}
 # The calls that take CML. Any other is refused, since it would read a trait that is only a placeholder.
 _WITHOUT_TRAIT = ("sequence", "compare", "wald", "score_test", "select_anchors", "dif_wald", "item_parameters")
+# The calls that take an exploratory fit: they read its rotated table, or show nothing that a rotation changes.
+_WITHOUT_FACTORS = ("compare", "wald", "local_dependence", "pattern_counts", "impute")
 _ROUTING_BIAS = {
     "cml": "Routing biases CML, since it rules out some of the answer patterns that have a given sum score.",
     "wlsmv": "Routing biases WLSMV, which takes those who answered a pair of items for a random sample.",
@@ -47,6 +51,10 @@ def read_options(call: str, model: Any, group: Hashable, given: dict[str, Any]) 
         raise InputError(
             f"mi.{call} compares groups. Name their column with group=, or call mi.fit for a single group."
         )
+    return given_options(call, model, group, given)
+
+
+def given_options(call: str, model: Any, group: Hashable | None, given: dict[str, Any]) -> Options:
     if unknown := sorted(set(given) - set(Options.__dataclass_fields__)):
         known = [name for name in Options.__dataclass_fields__ if name not in ("model", "group")]
         raise InputError(f"mi.{call} has no option {unknown[0]}=. Besides its own, it takes: {', '.join(known)}.")
@@ -98,6 +106,13 @@ def set_up(data: pd.DataFrame, options: Options, indices: bool, order: Sequence[
     return Problem(options, responses, table, rough, reference, estimate, moments, tuple(remarks))
 
 
+def fit_equal(problem: Problem, equal: frozenset[str]) -> Fit:
+    (result,) = problem.fits([problem.model(equal, read_free(problem.table, problem.options.free, equal))])
+    if isinstance(result, ConvergenceError):
+        raise result
+    return result
+
+
 def estimator_for(options: Options, structure: Structure) -> str:
     if options.estimator == "ml" and structure.covariances:
         raise InputError(
@@ -125,5 +140,7 @@ def require_fit(fit: Any, call: str) -> None:
         )
     if isinstance(fit, ExplanatoryFit) and call not in ("compare", "wald"):
         raise has_predictors(f"mi.{call}")
+    if isinstance(fit, ExploratoryFit) and call not in _WITHOUT_FACTORS:
+        raise is_exploratory(f"mi.{call}")
     if call not in _WITHOUT_TRAIT:
         require_trait(fit.solution, f"mi.{call}")

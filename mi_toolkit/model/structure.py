@@ -10,6 +10,7 @@ from mi_toolkit.data.columns import find_column
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.items.registry import GRADED
 from mi_toolkit.items.types import ItemType
+from mi_toolkit.model.exploratory import Exploratory
 
 Key = tuple[str, str, str]  # lhs, op, rhs in lavaan's spelling
 Statement = tuple[Any, str, Any, float | str | None]  # with its fixed value or label
@@ -58,6 +59,11 @@ class Structure:
 
 def read_model(model: Any, columns: Sequence[Hashable], order: Sequence[str] = ()) -> Structure:
     """The structure that `model` describes, with its items found among `columns`: in `order`, or as it lists them."""
+    if isinstance(model, Exploratory):
+        raise InputError(
+            "An exploratory model goes into mi.sequence, or mi.fit without predictors. This analysis needs each "
+            "factor's items, which mi.fit(data, mi.Exploratory(…)).structure suggests."
+        )
     text = model if isinstance(model, str) else getattr(model, "description", None)
     if isinstance(text, str):
         return _assemble(_statements(text, columns), columns, order)

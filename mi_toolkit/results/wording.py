@@ -63,18 +63,19 @@ def category_lines(responses: Responses) -> list[str]:
     ]
 
 
-def high_score_sentence(solution: Solution) -> str:
-    """Which answers a high score on each factor stands for."""
+def high_score_sentence(solution: Solution, salient: np.ndarray | None = None) -> str:
+    """Which answers a high score on each factor stands for: on its items, or on those that are `salient` (J, F)."""
     table, items, sentences = solution.table, solution.responses.items, []
     loadings = table.loading_matrix(solution.standardized).sum(0)
     for f, factor in enumerate(table.factors):
         ends: dict[str, list[str]] = {}
-        for j in np.flatnonzero(table.loads[:, f]):
+        for j in np.flatnonzero((table.loads if salient is None else salient)[:, f]):
             ends.setdefault(items[j].categories[-1 if loadings[j, f] >= 0 else 0], []).append(items[j].name)
         answers = "; ".join(
-            f'"{end}" on {"all its items" if len(ends) == 1 else listing(names)}' for end, names in ends.items()
+            f'"{end}" on {"all its items" if len(ends) == 1 and salient is None else listing(names)}'
+            for end, names in ends.items()
         )
-        sentences.append(f"A high score on {factor} stands for answers toward {answers}.")
+        sentences += [f"A high score on {factor} stands for answers toward {answers}."] * bool(ends)
     return " ".join(sentences)
 
 

@@ -1,0 +1,177 @@
+"""An exploratory model's parameters after rotation, with their derivatives by the free parameters that were fitted.
+
+Groups with loadings of their own are rotated one by one. With equal loadings, the reference group's rotation serves
+all, and the others' means and covariances follow. What is rotated is always the standardized loadings.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mi_toolkit.errors import ConvergenceError, listing
+from mi_toolkit.items.types import LOADING_LIMIT
+from mi_toolkit.model.axes import pointing
+from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.implied import standardize
+from mi_toolkit.model.model import Expansion, Model
+from mi_toolkit.model.table import Table
+from mi_toolkit.model.unrotated import Unrotated
+from mi_toolkit.numerics.arrowhead import Blocks
+from mi_toolkit.numerics.rotation import STEP, Rotation, congruence, rotated_covariances
+
+
+@dataclass(frozen=True, eq=False)
+class Turns:
+    """The minima of the rotation's criterion, with the factors in their final order and direction."""
+
+    sources: np.ndarray  # (n,) the groups that were rotated: all, or the reference
+    matrices: np.ndarray  # (n, F, F)
+    minima: np.ndarray  # (n,) how many different ones the starts led to
+
+
+@dataclass(frozen=True, eq=False)
+class Rotated(Model):
+    """The rotated table at the solution alone. `index` says only which cells are estimated."""
+
+    at_solution: Expansion
+
+    def expand(self, point: np.ndarray) -> Expansion:
+        assert point is self.at_solution.point
+        return self.at_solution
+
+
+def ogive(table: Table, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Standardized loadings (n, J, F), factor correlations (n, F, F) and communalities (n, J); `values` may be complex.
+
+    A logistic item's residual variance is taken as 1.702², which puts its loadings on the probit model's scale.
+    """
+    loadings, covariances = _loadings(table, values), values[:, table.covariance_columns]
+    common, sd = (loadings @ covariances * loadings).sum(2), np.sqrt(values[:, table.factor_variances])
+    total = common + values[:, table.residuals] * np.array([each.family.link_scale**2 for each in table.types])
+    return (
+        loadings * sd[:, None] / np.sqrt(total)[:, :, None],
+        covariances / sd[:, None] / sd[:, :, None],
+        common / total,
+    )
+
+
+def stepped(expansion: Expansion, group: int) -> np.ndarray:
+    """(L, P) a group's table after a complex step in each local parameter."""
+    return np.asarray(expansion.values[group] + 1j * STEP * expansion.tangent[group].T)
+
+
+def find_turns(model: Model, point: np.ndarray, asked: Exploratory, limited: bool) -> Turns:
+    """Rotate. `limited` says that the estimator kept the unrotated factors' correlations away from 1."""
+    table, rotation = model.table, asked.criterion
+    assert isinstance(table, Unrotated)
+    equal = "loadings" in model.constraints.equal
+    sources = np.array([model.constraints.reference]) if equal else np.arange(len(model.index))
+    loadings, correlations, _ = ogive(table, model.expand(point).values[sources])
+    sound = np.linalg.eigvalsh(correlations)[:, 0] > 1e-8
+    if sound.all():
+        roots = np.linalg.cholesky(correlations)
+        sound = (np.einsum("gff->gf", roots) ** 2 > limited * (1 - LOADING_LIMIT**2)).all(1)
+    if not sound.all():
+        where = f" in {listing(table.groups.take(np.isin(range(len(model.index)), sources[~sound])).labels)}"
+        raise ConvergenceError(
+            f"The {model.constraints.name} model did not converge to {asked.factors} distinct factors"
+            f"{where * (len(model.index) > 1)}. Ask for fewer factors."
+        )
+    axes = np.concatenate([loadings @ roots, table.axes[None]][: 1 + (len(model.index) > 1)])
+    matrices, minima = rotation.search(axes, asked.seed)
+    try:
+        matrices = np.array([_polished(rotation, *each) for each in zip(axes, matrices, strict=True)])
+    except np.linalg.LinAlgError:
+        raise ConvergenceError(
+            f"The {asked.rotation} rotation did not converge to one solution. Ask for fewer factors, "
+            f"{'specify more of the target, ' * (asked.target is not None)}or choose another rotation."
+        ) from None
+    matrices = _arranged(rotation, axes, matrices, list(table.items))[: len(sources)]
+    return Turns(sources, roots @ matrices, minima[: len(sources)])
+
+
+def with_reference_shared(model: Model) -> Model:
+    """The same model with the reference group's own parameters in the shared block, which all groups can follow."""
+    blocks, reference = model.blocks, model.constraints.reference
+    others, count = np.arange(len(model.index))[:, None] != reference, int(blocks.own[reference].sum())
+    index = model.index + count * (others & (model.index >= blocks.shared))
+    return replace(model, blocks=Blocks(blocks.shared + count, blocks.own & others), index=index)
+
+
+def rotate(model: Model, point: np.ndarray, dense: Table, asked: Exploratory, turns: Turns) -> Rotated:
+    """The model on the `dense` table. With one rotation for all, `model` must come from `with_reference_shared`."""
+    table, rotation, expansion = model.table, asked.criterion, model.expand(point)
+
+    def follow(source: int) -> np.ndarray:
+        loadings, correlations, _ = ogive(table, stepped(expansion, turns.sources[source]))
+        return rotation.finish(loadings, rotation.newton_step(loadings, correlations, turns.matrices[source]))
+
+    common = follow(0) if len(turns.sources) == 1 else None
+    values, tangent = np.empty(dense.present.shape), np.empty((*dense.present.shape, model.blocks.width))
+    for group in range(len(values)):
+        turned = _turned(table, dense, stepped(expansion, group), follow(group) if common is None else common)
+        values[group], tangent[group] = turned[0].real, turned.imag.T / STEP
+
+    def widened(array: np.ndarray) -> np.ndarray:
+        return np.hstack([array[:, table.first_loading[dense.loading_item]], array[:, len(table.loadings) :]])
+
+    index, unit = widened(model.index), model.index[:, table.factor_variances[:1]] < 0
+    index[:, dense.factor_covariances] = np.where(unit & asked.uncorrelated, -1, 0)
+    # What the rotation fixes is exact, not off by rounding.
+    exact = (index < 0) & np.isin(dense.kind, ("factor_variances", "factor_covariances"))
+    values, tangent[exact] = np.where(exact, dense.defaults, values), 0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        standardized, by_table = standardize(dense, values)
+    at_solution = Expansion(point, values, tangent, standardized, by_table @ tangent)
+    return Rotated(dense, model.constraints, model.blocks, index, values, model.by_residual, model.anchor, at_solution)
+
+
+def _loadings(table: Table, values: np.ndarray) -> np.ndarray:
+    matrix = np.zeros((len(values), *table.loads.shape), values.dtype)
+    matrix[:, table.loading_item, table.loading_factor] = values[:, table.loadings]
+    return matrix
+
+
+def _turned(table: Table, dense: Table, values: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Rows of unrotated `values` as rows of the dense table."""
+    loadings = _loadings(table, values) @ matrices
+    turned = np.hstack([loadings[:, dense.loading_item, dense.loading_factor], values[:, len(table.loadings) :]])
+    turned[:, dense.covariance_columns] = rotated_covariances(values[:, table.covariance_columns], matrices)
+    turned[:, dense.means] = np.linalg.solve(matrices, values[:, table.means, None])[:, :, 0]
+    # A slope shape is stated in proportion to one of its item's loadings, which is now that on the first factor.
+    slopes = table.shape_nature == "slope"
+    before = values[:, table.first_loading[table.shape_item[slopes]]]
+    turned[:, dense.shapes[slopes]] *= loadings[:, table.shape_item[slopes], 0] / np.where(before == 0, 1, before)
+    return turned
+
+
+def _polished(rotation: Rotation, axes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """The minimum to full precision, which its derivative needs."""
+    for _ in range(10):
+        before, matrix = matrix, rotation.newton_step(axes[None], np.eye(len(matrix))[None], matrix)[0]
+        if np.abs(matrix - before).max() < 1e-10:
+            return matrix
+    raise np.linalg.LinAlgError
+
+
+def _arranged(rotation: Rotation, axes: np.ndarray, matrices: np.ndarray, items: list[str]) -> np.ndarray:
+    """Order and turn the factors of the last of these solutions by convention, and the others' to match them.
+
+    The factor that explains most comes first, and each points as a confirmatory one would with the items that have at
+    least half of its largest loading. A target keeps its order, and the direction of factors with values other than 0.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    final = rotation.finish(axes, matrices)
+    loadings, factors = axes @ final, np.arange(axes.shape[2])
+    explained = (loadings[-1] @ rotated_covariances(np.eye(len(factors)), final[-1]) * loadings[-1]).sum(0)
+    template = loadings[-1][:, np.argsort(-explained) if rotation.target is None else factors]
+    for column in template.T:
+        salient = np.flatnonzero(np.abs(column) >= np.abs(column).max() / 2)
+        column *= pointing(column[salient], [items[j] for j in salient])
+    directed = np.zeros(len(factors), bool) if rotation.target is None else np.nan_to_num(rotation.target).any(0)
+    arranged = []
+    for matrix, cosines in zip(matrices, congruence(loadings, template).mT, strict=True):
+        order = linear_sum_assignment(-np.abs(cosines))[1] if rotation.target is None else factors
+        arranged.append(matrix[:, order] * np.where((cosines[factors, order] < 0) & ~directed, -1, 1))
+    return np.array(arranged)
