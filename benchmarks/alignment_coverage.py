@@ -2,8 +2,8 @@
 
     python benchmarks/alignment_coverage.py [--samples 200]
 
-Groups of 1,000 in 50 weighted clusters answer 6 four-category items. In the theta metric without DIF, alignment's
-target is the true means and variances. Otherwise the target differs from them, and is taken from one very large sample.
+Groups of 1,000 in 50 weighted clusters answer 6 items, with four categories if their type allows. Without DIF the
+target is the true means and variances. With it the target differs from them, and is taken from one very large sample.
 """
 
 import argparse
@@ -21,14 +21,19 @@ CASES = {
     "18 groups, theta": (18, 0.0, False, {"parameterization": "theta"}),
     "30 groups, theta": (30, 0.0, False, {"parameterization": "theta"}),
     '30 groups, theta, origin="reference"': (30, 0.0, False, {"parameterization": "theta", "origin": "reference"}),
+    "6 groups, 2pl": (6, 0.0, False, {"item_type": "2pl"}),
+    "6 groups, rasch": (6, 0.0, False, {"item_type": "rasch"}),
+    "6 groups, gpcm, DIF": (6, 0.4, False, {"item_type": "gpcm"}),
+    "30 groups, graded_logit": (30, 0.0, False, {"item_type": "graded_logit"}),
 }
 
 
-def population(groups, shift):
+def population(groups, shift, item_type):
     random, names = np.random.default_rng(groups), [f"c{g:02d}" for g in range(groups)]
     return {
         "groups": names,
-        "loadings": np.linspace(0.6, 0.8, 6),
+        "item_type": item_type,
+        "loadings": {"graded": np.linspace(0.6, 0.8, 6), "rasch": 1}.get(item_type, np.linspace(1.2, 2.2, 6)),
         "means": np.r_[0, random.normal(0, 0.3, groups - 1)],
         "variances": np.r_[1, random.uniform(0.75, 1.3, groups - 1)],
         "dif": {item: dict.fromkeys(names[j::6], shift * (-1) ** j) for j, item in enumerate(ITEMS)},
@@ -49,7 +54,7 @@ def draw(truth, together, seed):
 
 
 def study(groups, shift, together, options, samples):
-    truth = population(groups, shift)
+    truth = population(groups, shift, options.get("item_type", "graded"))
     target = pd.DataFrame({"mean": truth["means"], "variance": truth["variances"]})
     if shift:
         target = mi.align(mi.simulate(n=500_000, seed=10**6, **truth), ITEMS, "group", **options).means

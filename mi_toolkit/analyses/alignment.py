@@ -13,6 +13,7 @@ from mi_toolkit.inference.covariance import among
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.results.alignment import Alignment
+from mi_toolkit.solution.contract import Solution
 
 ORIGINS = ("auto", "reference", "average")
 STARTS = 10
@@ -31,20 +32,24 @@ def run_alignment(problem: Problem, origin: str = "auto", starts: int = STARTS, 
     require_alignable(table)
     fit = fit_level(problem, "configural")
     progress.report("Aligning the groups")
-    expansion, factors, notes = fit.view.model.expand(fit.view.point), [], []
+    (values, tangent), factors, notes = _for_standard_factors(fit.view), [], []
     for f, name in enumerate(table.factors):
         groups = np.flatnonzero(table.present[:, table.means[f]])
         loadings = table.loadings[table.loading_factor == f]
         columns = np.concatenate([loadings, table.thresholds[table.loads[table.threshold_item, f]]])
         cells = np.ix_(groups, columns)
+        reference = int((groups == problem.reference).argmax())
+        types = [table.types[j] for j in table.item[loadings]]
+        markers = np.flatnonzero([each.slope == "unit" for each in types] & table.present[groups[reference], loadings])
         configural = Configural(
-            expansion.values[cells] * table.present[cells],
+            values[cells] * table.present[cells],
             table.present[cells],
             (table.item[columns, None] == table.item[loadings]).argmax(1),
             problem.responses.sampling.sizes[groups],
-            among(fit.covariance.roots(expansion.tangent[:, columns]), groups),
+            among(fit.covariance.roots(tangent[:, columns]), groups),
+            int(markers[0]) if len(markers) else None,
+            all(each.slope == "unit" for each in types) or (len(set(types)) == 1 and types[0].slope == "common"),
         )
-        reference = int((groups == problem.reference).argmax())
         label = table.groups.labels[groups[reference]]
         if groups[reference] != problem.reference:
             notes.append(f"The reference group has no item of {name}, so {label} sets that factor's scale.")
@@ -57,6 +62,17 @@ def run_alignment(problem: Problem, origin: str = "auto", starts: int = STARTS, 
     return Alignment(fit, tuple(factors), starts, seed, tuple(notes))
 
 
+def _for_standard_factors(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """The table's values (G, P) and their derivatives, with loadings for factors of variance 1 also in Rasch models."""
+    table, expansion = solution.table, solution.model.expand(solution.point)
+    values, tangent, variances = expansion.values, expansion.tangent, table.factor_variances[table.loading_factor]
+    sd, loadings = np.sqrt(values[:, variances]), values[:, table.loadings]
+    tangent[:, table.loadings] *= sd[:, :, None]
+    tangent[:, table.loadings] += (loadings / (2 * sd))[:, :, None] * tangent[:, variances]
+    values[:, table.loadings] *= sd
+    return values, tangent
+
+
 def require_alignable(table: Table) -> None:
     """Refuse, before anything is fitted, a model that has no alignment."""
     if crossing := [table.items[j] for j in np.flatnonzero(table.loads.sum(1) > 1)]:
@@ -65,6 +81,22 @@ def require_alignable(table: Table) -> None:
             "cross-loadings, or use mi.partial."
         )
     require_plain_model(table, "Alignment")
+    if rated := [each.name for each in table.types if each.rating_scale]:
+        raise InputError(
+            f"Alignment compares each item's own thresholds, but {rated[0]} items share theirs. Use the type that "
+            'frees them (item_type="pcm" for rsm, "graded_logit" for grsm), or mi.partial.'
+        )
+    if "slope" in table.shape_nature:
+        raise InputError(
+            f"Alignment needs one slope for each item, but the {table.structure.title} has one for each category. Use "
+            'item_type="gpcm", or mi.partial.'
+        )
+    if len(table.shapes):
+        raise InputError(
+            f"Alignment starts from each group's own estimates, and the asymptotes of the {table.structure.title} "
+            "leave "
+            'its slopes and thresholds too uncertain for that. Use item_type="2pl", or mi.partial.'
+        )
     for f, name in enumerate(table.factors):
         groups = table.groups.take(table.present[:, table.means[f]])
         thresholds = table.present[np.ix_(table.present[:, table.means[f]], table.thresholds)]

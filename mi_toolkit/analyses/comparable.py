@@ -9,11 +9,12 @@ import pandas as pd
 from mi_toolkit import progress
 from mi_toolkit.analyses.levels import fit_level, require_plain_model
 from mi_toolkit.analyses.problem import Problem
-from mi_toolkit.errors import listing
+from mi_toolkit.errors import InputError, listing
 from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.indices import rmsea
 from mi_toolkit.inference.subsets import Subsets
-from mi_toolkit.model.constraints import LEVELS, read_free
+from mi_toolkit.inference.subsets_ml import LikelihoodSubsets
+from mi_toolkit.model.constraints import levels_for, read_free
 from mi_toolkit.results.comparable import ComparableGroups
 
 MOST_CLIQUES = 50_000  # 80 groups can have 3^26
@@ -24,9 +25,16 @@ Members = tuple[int, ...]
 def run_comparable(problem: Problem, limit: float, confirm: int) -> ComparableGroups:
     table, sizes = problem.table, problem.responses.sampling.sizes
     require_plain_model(table, "The search for comparable groups")
-    exempt = read_free(table, problem.options.free, LEVELS["scalar"])
+    if table.prior_list:
+        raise InputError(
+            "Comparable groups rest on each pair's likelihood-ratio test, and the priors of this "
+            f"{table.structure.title} would weigh differently in each set of groups. Remove them with priors=False, "
+            "or use a simpler item type."
+        )
+    exempt = read_free(table, problem.options.free, levels_for(table.structure.has_scales)["scalar"])
     configural = fit_level(problem, "configural")
-    subsets, pairs = Subsets(configural.solution, exempt, problem.rough), np.transpose(np.triu_indices(len(sizes), 1))
+    tester = LikelihoodSubsets if configural.solution.estimator.likelihood else Subsets
+    subsets, pairs = tester(configural.solution, exempt, problem.rough), np.transpose(np.triu_indices(len(sizes), 1))
     tests: dict[Members, Test] = dict(zip(map(tuple, pairs.tolist()), subsets.pairwise(pairs), strict=True))
 
     def row(members: Members) -> dict[str, float]:

@@ -38,9 +38,8 @@ def run_means(
                 continue
             result: Fit | Partial | Alignment
             if method == "alignment":
-                least_squares = (
-                    problem if problem.options.estimator == "ml" else replace(problem, estimate=wlsmv.estimate)
-                )
+                by_moments = problem.options.estimator != "ml" and table.structure.has_scales
+                least_squares = replace(problem, estimate=wlsmv.estimate) if by_moments else problem
                 result = alignment or run_alignment(replace(least_squares, estimate_moments=None))
                 found += _aligned(result)
             elif method == "partial":
@@ -96,15 +95,20 @@ def _latent(method: str, fit: Fit) -> list[Estimates]:
     for f, column in enumerate(table.means):
         groups = np.flatnonzero(table.present[:, column])
         covariance = mean_covariance(fit.view, fit.covariance, f)[np.ix_(groups, groups)]
-        found.append(Estimates(method, table.factors[f], groups, values[groups, column], covariance))
+        # A Rasch model or a marker leaves the reference group's variance free.
+        reference = groups[(groups == fit.solution.model.constraints.reference).argmax()]
+        variance = values[reference, table.factor_variances[f]]
+        means = values[groups, column] / np.sqrt(variance)
+        found.append(Estimates(method, table.factors[f], groups, means, covariance / variance))
     return found
 
 
 def _aligned(alignment: Alignment) -> list[Estimates]:
     found = []
     for name, factor in zip(alignment.configural.solution.table.factors, alignment.factors, strict=True):
-        root = factor.aligned.moment_roots[0]
-        found.append(Estimates("alignment", name, factor.groups, factor.aligned.means, root.T @ root))
+        sd = np.sqrt(factor.aligned.variances[factor.aligned.reference])
+        root = factor.aligned.moment_roots[0] / sd
+        found.append(Estimates("alignment", name, factor.groups, factor.aligned.means / sd, root.T @ root))
     return found
 
 

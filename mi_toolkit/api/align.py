@@ -11,6 +11,12 @@ from mi_toolkit.api.setup import read_options, set_up, working
 from mi_toolkit.errors import InputError, one_of
 from mi_toolkit.results.alignment import Alignment
 from mi_toolkit.results.arguments import require_whole
+from mi_toolkit.results.options import Options
+
+
+def for_configural(asked: Options) -> Options:
+    """Analyses of the configural model take WLSMV by default, where the items allow it."""
+    return replace(asked, estimator="wlsmv") if asked.estimator == "auto" and asked.has_scales else asked
 
 
 def align(
@@ -33,7 +39,8 @@ def align(
     simulations: samples for the check of how well the ranking is recovered; `.recovery()` runs it later.
     seed: for the random starts and the simulation.
     options: those of `fit`, but for `level`, `equal` and `free`. The configural model is fitted by WLSMV unless
-        `estimator="ml"`, and `parameterization` is the metric in which its parameters are compared.
+        `estimator="ml"`, and `parameterization` is the metric in which its parameters are compared. Other item types
+        than `graded` are fitted by ML, and their slopes and thresholds are compared.
     """
     one_of("origin", origin, ORIGINS)
     require_whole("starts", starts, 1)
@@ -43,6 +50,6 @@ def align(
     if asked.free:
         raise InputError("Alignment holds no parameter equal, so there is nothing for free= to exempt. Leave it out.")
     with working():
-        problem = set_up(data, replace(asked, estimator=asked.estimator.replace("auto", "wlsmv")), indices=False)
+        problem = set_up(data, for_configural(asked), indices=False)
         result = run_alignment(problem, origin, starts, seed)
         return replace(result, simulation=result.recovery(simulations, seed)) if simulations else result

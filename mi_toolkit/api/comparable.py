@@ -1,12 +1,12 @@
 """`mi.comparable_groups`."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from mi_toolkit.analyses.comparable import run_comparable
+from mi_toolkit.api.align import for_configural
 from mi_toolkit.api.setup import read_options, set_up, working
 from mi_toolkit.errors import InputError
 from mi_toolkit.results.arguments import require_share, require_whole
@@ -23,14 +23,13 @@ def comparable_groups(
 
     limit: the largest `rmsea_d` of scalar against configural that counts as close.
     confirm: how many of the largest candidates get a joint fit; the others are counted.
-    options: `design`, `coding`, `free` and `min_group_size`, as for `fit`.
+    options: `design`, `coding`, `free`, `item_type` and `min_group_size`, as for `fit`. The test is WLSMV's for
+        `graded` items unless `estimator="ml"`, and otherwise the likelihood ratio.
     """
     require_share("limit", limit)
     require_whole("confirm", confirm, 1)
     asked = read_options("comparable_groups", model, group, options)
-    if asked.estimator == "ml":
-        raise InputError('Comparable groups are judged by RMSEA_D, which comes from WLSMV. Leave estimator="ml" out.')
     if asked.reference is not None or asked.parameterization != "delta":
         raise InputError("Comparable sets depend on neither reference= nor parameterization=. Leave them out.")
     with working():
-        return run_comparable(set_up(data, replace(asked, estimator="wlsmv"), indices=False), limit, confirm)
+        return run_comparable(set_up(data, for_configural(asked), indices=False), limit, confirm)

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from mi_toolkit.analyses.export.lavaan import to_lavaan
+from mi_toolkit.analyses.export.mirt import to_mirt
 from mi_toolkit.analyses.export.mplus import to_mplus
 from mi_toolkit.analyses.export.semopy import to_semopy
 from mi_toolkit.api.folders import make_folder
@@ -13,24 +14,28 @@ from mi_toolkit.reports.paths import replace_files
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.sequence import Sequence
 
-_WRITERS = {"lavaan": to_lavaan, "mplus": to_mplus, "semopy": to_semopy}
-_LAYOUTS: dict[str, dict[str, Any]] = {"lavaan": {}, "mplus": {"sep": " ", "header": False, "na_rep": "."}}
+_WRITERS = {"lavaan": to_lavaan, "mplus": to_mplus, "semopy": to_semopy, "mirt": to_mirt}
+_LAYOUTS: dict[str, dict[str, Any]] = {"lavaan": {}, "mirt": {}, "mplus": {"sep": " ", "header": False, "na_rep": "."}}
 
 
-def export(result: Fit | Sequence, to: str = "lavaan", folder: str | os.PathLike[str] | None = None) -> Any:
+def export(result: Fit | Sequence, to: str | None = None, folder: str | os.PathLike[str] | None = None) -> Any:
     """A fit, or each level of a sequence that converged, for another program, so that anyone can check the numbers.
 
-    to: `lavaan` and `mplus` give an `Export`, with the syntax, the coded data and notes on what the program cannot
+    to: by default `lavaan` for `graded` items, and `mirt` for the other types.
+        These and `mplus` give an `Export`, with the syntax, the coded data and notes on what the program cannot
         reproduce. `semopy` gives a `semopy.Model` of the structure alone, with `.notes` and `.coded_data` added.
     folder: where to write the scripts and their data file, which holds each respondent's answers.
     """
-    one_of("to", to, _WRITERS)
     if not isinstance(result, Fit | Sequence):
         raise InputError(
             f"mi.export takes a Fit or a Sequence, not a {type(result).__name__}. For partial invariance, give its "
             ".fit."
         )
-    (result.solution.table if isinstance(result, Fit) else result.parameter_table).require_scales("mi.export")
+    structure = (result.solution.table if isinstance(result, Fit) else result.parameter_table).structure
+    to = ("lavaan" if structure.has_scales else "mirt") if to is None else to
+    one_of("to", to, _WRITERS)
+    if to != "mirt" and not structure.has_scales:
+        raise InputError(f'The export to {to} needs item_type="graded", not the {structure.title}. Use to="mirt".')
     if not (fits := {result.level: result} if isinstance(result, Fit) else dict(reversed(result.fits.items()))):
         raise InputError("No level of this sequence converged, so there is nothing to export. See its notes.")
     if folder is not None and to not in _LAYOUTS:

@@ -1,12 +1,14 @@
-"""The WLSMV test of the scalar against the configural model in subsets of the groups, from one configural fit.
+"""The test of the scalar against the configural model in subsets of the groups, from one configural fit.
 
 A group's statistics, their design covariance and its configural estimates are the same in whichever company it is, so
 only the scalar model is fitted anew. Pairs that lack the same things have the same model, and are fitted side by side.
+This is WLSMV's test; `subsets_ml` extends it to likelihoods.
 """
 
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from mi_toolkit.inference.adjustment import adjust, project, scale_and_shift
 from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.covariance import among
 from mi_toolkit.inference.estimates import without_means
-from mi_toolkit.model.constraints import LEVELS, Constraints
+from mi_toolkit.model.constraints import levels_for
 from mi_toolkit.model.direction import Sketch, start_values
 from mi_toolkit.model.identification import identify
 from mi_toolkit.model.model import Model
@@ -30,7 +32,14 @@ from mi_toolkit.solution.squares import Squares
 UNTESTABLE = Test(np.nan, 0)
 _TOLERANCE = 1e-6  # on the Newton decrement, as a share of the discrepancy plus its df
 _MOST_STEPS = 25
-_BATCH = 250_000  # numbers in the Jacobians of one batch, which then stay in the cache
+
+
+class Stage(NamedTuple):
+    """One objective on the way to a scalar fit. Its `weight` is the curvature of the steps."""
+
+    objective: Squares
+    best: np.ndarray  # the configural model's value in each of its groups
+    tolerance: float
 
 
 class Subsets:
@@ -38,9 +47,12 @@ class Subsets:
     where that model did not converge.
     """
 
+    batch = 250_000  # numbers in the Jacobians of one batch, which then stay in the cache
+
     def __init__(self, configural: Solution, exempt: np.ndarray, rough: Sketch) -> None:
         assert isinstance(configural.estimator, Squares)
-        self.configural, self.squares, self.exempt, self.rough = configural, configural.estimator, exempt, rough
+        self.configural, self.exempt, self.rough = configural, exempt, rough
+        self.squares: Squares = configural.estimator
         self.weight, self.design = configural.estimator.variability(configural.canonical)
         self.jacobian, self.own = configural.jacobian(), configural.model.blocks.own
         self.values = configural.model.expand(configural.point).values
@@ -51,15 +63,20 @@ class Subsets:
         if model is None:
             return UNTESTABLE
         df = int(self.own[groups].sum()) - model.size
-        start = start_values(model, Sketch(self.rough.pooled, self.rough.groups[groups]))
+        point = start_values(model, Sketch(self.rough.pooled, self.rough.groups[groups]))
         try:
-            state = maximise(model, self._objective(groups), start, tolerance=1e-6).state
+            for stage in self._stages(groups):
+                state = maximise(model, stage.objective, point, tolerance=stage.tolerance).state
+                point = state.point
+            raw = 2 * float((stage.best - state.evaluation[0]).sum())
+            if not self.design:
+                return Test(max(raw, 0.0), df)
             design, weight = among(self.design, groups), self.weight[groups]
             tight = project(design, weight, state.jacobian, model.blocks)
         except (ConvergenceError, np.linalg.LinAlgError):
             return Test(np.nan, df)
         loose = project(design, weight, self.jacobian[groups], Blocks(0, self.own[groups]))
-        return Test(adjust(2 * (self.configural.value[groups] - state.evaluation[0]).sum(), df, loose, tight), df)
+        return Test(adjust(raw, df, loose, tight), df)
 
     def pairwise(self, pairs: np.ndarray) -> list[Test]:
         """The test of each of the pairs (n, 2), whose first group has the lower number."""
@@ -69,10 +86,13 @@ class Subsets:
         ].ravel()
         kinds = kind[pairs] @ [len(kind), 1]
         tests, batches = [UNTESTABLE] * len(pairs), []
-        for members in (np.flatnonzero(kinds == each) for each in np.unique(kinds)):
+        # In this order all groups come up about equally often in a batch.
+        gaps = pairs[:, 1] - pairs[:, 0]
+        order = np.argsort(np.minimum(gaps, len(kind) - gaps), kind="stable")
+        for members in (order[kinds[order] == each] for each in np.unique(kinds)):
             progress.report("Identifying the pairs' models")
             if (model := self._model(pairs[members[0]])) is not None:
-                count = -(-len(members) * 2 * self.weight.shape[1] * model.size // _BATCH)
+                count = -(-len(members) * 2 * self.weight.shape[1] * model.size // self.batch)
                 batches += [(model, part) for part in np.array_split(members, min(count, len(members)))]
 
         def test(batch: tuple[Model, np.ndarray]) -> np.ndarray:
@@ -92,20 +112,25 @@ class Subsets:
         table.groups = replace(whole.groups, values=values, labels=labels)
         return table
 
-    def _objective(self, groups: np.ndarray) -> Squares:
+    def _stages(self, groups: np.ndarray) -> list[Stage]:
+        return [Stage(self._squares(groups), self.configural.value[groups], _TOLERANCE)]
+
+    def _squares(self, groups: np.ndarray) -> Squares:
         whole = self.squares
         parts = (whole.target, whole.weight, whole.active, whole.stiffness)
         target, weight, active, stiffness = (part[groups] for part in parts)
         return Squares(whole.mapping, target, weight, active, stiffness, whole.loading_limit)
 
     def _model(self, groups: np.ndarray) -> Model | None:
+        loose = self.configural.model.constraints
+        tight = replace(loose, equal=levels_for(loose.has_scales)["scalar"], exempt=self.exempt[groups], reference=0)
         try:
-            model = identify(self._table(groups), Constraints(LEVELS["scalar"], self.exempt[groups], 0, "delta"))
+            model = identify(self._table(groups), tight)
         except InputError:
             return None
         return None if model.size >= self.own[groups].sum() or without_means(model).any() else model
 
-    def _side_by_side(self, model: Model, pairs: np.ndarray, points: np.ndarray) -> State:
+    def _side_by_side(self, model: Model, pairs: np.ndarray, points: np.ndarray, objective: Squares) -> State:
         """Pairs (n, 2) at their points (n, L), as 2n unrelated groups that each hold their pair's parameters."""
         index, fixed, by_residual, anchor = (
             np.tile(each, (len(pairs), 1)) for each in (model.position, model.fixed, model.by_residual, model.anchor)
@@ -121,45 +146,50 @@ class Subsets:
             by_residual=by_residual,
             anchor=anchor,
         )
-        return State(many, self._objective(pairs.ravel()), np.repeat(points, 2, axis=0).ravel())
+        return State(many, objective, np.repeat(points, 2, axis=0).ravel())
 
     def _batch(self, model: Model, pairs: np.ndarray) -> np.ndarray:
         """Each pair's χ² by plain Gauss–Newton steps; NaN for the few that need the general optimiser's care."""
         points = np.array([model.point(values) for values in self.values[pairs]])
-        chi2, todo = np.full(len(pairs), np.nan), np.arange(len(pairs))
-        df = int(self.own[pairs[0]].sum()) - model.size
-        for _ in range(_MOST_STEPS):
-            state, count = self._side_by_side(model, pairs[todo], points[todo]), len(todo)
-            value, gradient = (each.reshape(count, -1) for each in state.evaluation)
-            jacobian = state.jacobian.reshape(count, -1, model.size)
-            with np.errstate(invalid="ignore", over="ignore"):
-                information = jacobian.mT @ weigh(self.weight[pairs[todo]].reshape(count, -1), jacobian)
-                gradient = apply(jacobian.mT, gradient)
-            sound = np.isfinite(gradient).all(1) & (state.excess.reshape(count, -1) <= 0).all(1)
-            information[~sound], gradient[~sound] = np.eye(model.size), 0
-            try:
-                step = np.linalg.solve(information, gradient[:, :, None])[:, :, 0]
-            except np.linalg.LinAlgError:
-                break
-            gain, raw = (step * gradient).sum(1), 2 * (self.configural.value[pairs[todo]] - value).sum(1)
-            if (done := sound & (gain < _TOLERANCE * (raw + df))).any():
-                traces = self._traces(pairs[todo[done]], jacobian[done], information[done])
-                chi2[todo[done]] = scale_and_shift((raw - gain)[done], df, *traces)
-            points[todo] += step / np.maximum(np.abs(step).max(1, keepdims=True), 1)
-            if not len(todo := todo[sound & ~done]):
-                break
+        chi2 = np.full(len(pairs), np.nan)
+        df, stages = int(self.own[pairs[0]].sum()) - model.size, len(self._stages(pairs[0]))
+        for number in range(stages):
+            todo = np.arange(len(pairs))
+            for _ in range(_MOST_STEPS):
+                progress.report()
+                stage, count = self._stages(pairs[todo].ravel())[number], len(todo)
+                state = self._side_by_side(model, pairs[todo], points[todo], stage.objective)
+                raw = 2 * (stage.best - state.evaluation[0]).reshape(count, 2).sum(1)
+                jacobian = state.jacobian.reshape(count, -1, model.size)
+                with np.errstate(invalid="ignore", over="ignore"):
+                    information = jacobian.mT @ weigh(stage.objective.weight, state.jacobian).reshape(jacobian.shape)
+                    gradient = apply(jacobian.mT, state.evaluation[1].reshape(count, -1))
+                sound = np.isfinite(gradient.sum(1) + raw) & (state.excess.reshape(count, -1) <= 0).all(1)
+                information[~sound], gradient[~sound] = np.eye(model.size), 0
+                try:
+                    step = np.linalg.solve(information, gradient[:, :, None])[:, :, 0]
+                except np.linalg.LinAlgError:
+                    break
+                gain = (step * gradient).sum(1)
+                if (done := sound & (gain < stage.tolerance * (raw + df))).any() and number == stages - 1:
+                    found = np.maximum(raw - gain, 0)[done]
+                    if self.design:
+                        found = scale_and_shift(found, df, *self._traces(pairs[todo[done]], jacobian[done]))
+                    chi2[todo[done]] = found
+                points[todo] += step / np.maximum(np.abs(step).max(1, keepdims=True), 1)
+                if not len(todo := todo[sound & ~done]):
+                    break
         return chi2
 
-    def _traces(
-        self, pairs: np.ndarray, jacobian: np.ndarray, information: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _traces(self, pairs: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`tr(M)` and `tr(M²)` for `M = (QQ' − C H⁻¹ C') B`, where `QQ'` is the configural model's projection."""
         tight, loose = jacobian.reshape(len(pairs), 2, -1, jacobian.shape[2]), self._loose[pairs]
         covariance, trace, squares = (
             self._own_covariance[0][pairs],
             *(each[pairs].sum(1) for each in self._own_covariance[1:]),
         )
-        spread = covariance @ tight
+        weighted = weigh(self.weight[pairs.ravel()], tight.reshape(pairs.size, *tight.shape[2:]))
+        information, spread = jacobian.mT @ weighted.reshape(jacobian.shape), covariance @ tight
         place = self._places[pairs]
         for k in np.flatnonzero(place[:, 0, 0] == place[:, 1, 0]):
             first, second = self.design[place[k, 0, 0]].root[place[k, :, 1]]
@@ -180,7 +210,7 @@ class Subsets:
     @cached_property
     def _own_covariance(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each group's own B (G, m, m), with `tr(Q'BQ)` and `tr((Q'BQ)²)`."""
-        covariance = np.zeros((*self.weight.shape, self.weight.shape[1]))
+        covariance = np.zeros((*self.weight.shape[:2], self.weight.shape[1]))
         for block in self.design:
             covariance[block.groups] = block.root.mT @ block.root
         projected = self._loose.mT @ covariance @ self._loose

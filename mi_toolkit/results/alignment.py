@@ -81,6 +81,14 @@ class Alignment(FromConfigural):
         return self.configural.reference
 
     @property
+    def metric(self) -> str:
+        """What was compared, as a phrase."""
+        structure = self.configural.solution.table.structure
+        if structure.has_scales:
+            return f"in the {self.options.parameterization} metric"
+        return f"on the slopes and thresholds of the {structure.title}"
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return (*self.configural.notes, *self.method_notes, *(self.simulation.notes if self.simulation else ()))
 
@@ -96,7 +104,8 @@ class Alignment(FromConfigural):
         """`group, lhs, op, rhs, estimate, se, difference, p, invariant` for the aligned loadings and thresholds.
 
         `difference` is from the average of the groups in which the parameter is `invariant` (of all, if it is in
-        none), and `p` tests it. Both are NaN for a parameter that one group alone has.
+        none), and `p` tests it. Both are NaN for a parameter that one group alone has, and for slopes that all
+        items share, which alignment makes equal.
         """
         return self._parameters.copy()
 
@@ -126,7 +135,7 @@ class Alignment(FromConfigural):
         cells = self._parameters.dropna(subset="p")
         flagged, loading = ~cells["invariant"], cells["op"] == "=~"
         findings = [
-            f"After alignment, {flagged[loading].sum():,} of {loading.sum():,} loadings and "
+            f"After alignment, {f'{flagged[loading].sum():,} of {loading.sum():,} loadings and ' * bool(loading.any())}"
             f"{flagged[~loading].sum():,} of {(~loading).sum():,} thresholds are not invariant, counted group by group "
             f"({flagged.mean():.0%} in all).",
             "That is more than a quarter, and alignment assumes that most parameters are invariant: treat the means "
@@ -175,7 +184,7 @@ class Alignment(FromConfigural):
     def __str__(self) -> str:
         responses, means = self.configural.solution.responses, self.means
         heading = (
-            f"Alignment in the {self.options.parameterization} metric: {wording.sample_phrase(responses)}. Configural "
+            f"Alignment {self.metric}: {wording.sample_phrase(responses)}. Configural "
             f"model by {wording.ESTIMATORS[self.configural.estimator]}. {wording.design_sentence(responses)}"
         )
         rows = [[str(group), factor, *map(text.number, numbers)] for group, factor, *numbers in means.to_numpy()]

@@ -112,8 +112,11 @@ class ComparableGroups(FromConfigural):
 
     def __str__(self) -> str:
         responses = self.configural.solution.responses
+        structure = self.configural.solution.table.structure
+        model = "" if structure.has_scales else f" under the {structure.title}"
         heading = (
-            f"Comparable groups, by WLSMV: {wording.sample_phrase(responses)}. {wording.design_sentence(responses)}"
+            f"Comparable groups{model}, by {wording.ESTIMATORS[self.configural.estimator]}: "
+            f"{wording.sample_phrase(responses)}. {wording.design_sentence(responses)}"
         )
         return text.join(
             text.paragraph(heading),

@@ -12,8 +12,8 @@ from mi_toolkit.results import text
 class Export(text.Printable):
     """Printing shows the scripts. `export["scalar"]` is one level's syntax.
 
-    program: `lavaan` or `mplus`.
-    syntax: by level, lavaan's model text or a whole Mplus input file.
+    program: `lavaan`, `mplus` or `mirt`.
+    syntax: by level, lavaan's model text, a whole Mplus input file, or a table of mirt's parameters as CSV.
     scripts: by file name, in the order in which to run them.
     data: what the scripts read: the rows used, with answers as category numbers from 1, groups numbered from 1, and
         the scaled weights.

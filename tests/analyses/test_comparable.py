@@ -153,7 +153,7 @@ def test_result_prints_pickles_and_plots(groups, shift):
 
 
 @pytest.mark.parametrize(
-    "option", [{"limit": 0}, {"confirm": 0}, {"estimator": "ml"}, {"reference": "a"}, {"parameterization": "theta"}]
+    "option", [{"limit": 0}, {"confirm": 0}, {"estimator": "cml"}, {"reference": "a"}, {"parameterization": "theta"}]
 )
 def test_refusals(option):
     with pytest.raises(mi.InputError, match=f"{next(iter(option))}="):

@@ -252,17 +252,6 @@ def test_refusals(options, cause):
         mi.fit(ORDINAL, group="group", **{"model": items_of(ORDINAL)} | options)
 
 
-def test_analyses_of_latent_responses_refuse_other_types():
-    arguments = ORDINAL, items_of(ORDINAL), "group"
-    for call in (
-        lambda: mi.export(scalar("gpcm")),
-        lambda: mi.align(*arguments, item_type="gpcm", estimator="ml"),
-        lambda: mi.comparable_groups(*arguments, item_type="gpcm"),
-    ):
-        with pytest.raises(mi.InputError, match="graded"):
-            call()
-
-
 def test_the_command_line_takes_a_type_for_each_item(capsys):
     types = dict(zip(items_of(ORDINAL), ["gpcm", "graded", "nominal", "pcm", "graded_logit"], strict=True))
     flags = ["--items=i*", "--group=group", "--item-type", ",".join(map("=".join, types.items())), "--json"]

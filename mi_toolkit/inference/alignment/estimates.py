@@ -24,6 +24,8 @@ class Configural:
     item: np.ndarray  # (P,) the column of the loading of each parameter's item
     sizes: np.ndarray  # (G,)
     design: list[Block]  # roots of the values' covariance
+    marker: int | None = None  # a loading that is to be 1 in the reference group, in place of the factor's variance
+    one_slope: bool = False  # all items have the same, so that any groups' loadings can be made equal
 
     @property
     def parts(self) -> tuple[slice, slice]:
@@ -80,11 +82,18 @@ class Aligned:
     @property
     def means(self) -> np.ndarray:
         own = self.location.point * np.exp(-self.scale.point)
-        return (own - own[self.reference]) * np.exp(self.scale.point[self.reference])
+        return (own - own[self.reference]) * self._unit
 
     @property
     def variances(self) -> np.ndarray:
-        return np.exp(2 * (self.scale.point[self.reference] - self.scale.point))
+        return (self._unit * np.exp(-self.scale.point)) ** 2
+
+    @property
+    def _unit(self) -> float:
+        """What takes the factor from the scale of the loss to the reference group's."""
+        marker = self.configural.marker
+        sd = 1.0 if marker is None else self.configural.values[self.reference, marker]
+        return float(sd * np.exp(self.scale.point[self.reference]))
 
     @cached_property
     def roots(self) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +120,10 @@ class Aligned:
         """(R, G) roots of the means and of the variances."""
         (du, db), u, r = self.roots, self.scale.point, self.reference
         own = (db - self.location.point * du) * np.exp(-u)
-        return (own - own[:, [r]]) * np.exp(u[r]) + self.means * du[:, [r]], 2 * self.variances * (du[:, [r]] - du)
+        growth, marker = du[:, [r]], self.configural.marker
+        if marker is not None:
+            growth = growth + self.configural.root(marker)[:, [r]] / self.configural.values[r, marker]
+        return (own - own[:, [r]]) * self._unit + self.means * growth, 2 * self.variances * (growth - du)
 
     def compared(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each parameter's aligned values (G,) and their root, as the loss compares them."""

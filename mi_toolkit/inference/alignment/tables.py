@@ -50,7 +50,7 @@ def parameter_table(table: Table, factors: Sequence[Factor]) -> pd.DataFrame:
         ):
             cells = factor.groups[has], column
             numbers["estimate"][cells], numbers["se"][cells] = shown[has], _se(shown_root)[has]
-            if has.sum() > 1:
+            if has.sum() > 1 and not (aligned.configural.one_slope and column in table.loadings):
                 found = invariant_set(values[has], (root.T @ root)[np.ix_(has, has)])
                 numbers["invariant"][cells], numbers["difference"][cells], numbers["p"][cells] = found
             else:

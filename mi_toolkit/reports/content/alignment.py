@@ -19,7 +19,7 @@ def alignment_part(alignment: Alignment, script: Script) -> Part:
     cells = alignment.parameters.assign(name=fits.parameter_names)
     headings = {"group": "Group", "name": "Parameter", "estimate": "Estimate", "se": "SE", "difference": "Difference"}
     blocks: list[Block] = [
-        Points([*findings, fits.means_sentence(alignment.means)]),
+        Points([*findings, fits.means_sentence(alignment.means, alignment.reference)]),
         *fits.means_blocks(alignment.means, "alignment", alignment.reference),
         _invariance_table(cells, alignment.r_squared),
         *([_recovery_table(alignment.simulation)] if alignment.simulation else []),
@@ -35,8 +35,8 @@ def alignment_part(alignment: Alignment, script: Script) -> Part:
     origins = {"reference" if factor.aligned.origin.max() == 1 else "average" for factor in alignment.factors}
     fixed = {"reference": f"the mean and variance of {alignment.reference}", "average": "the groups' average"}
     methods = (
-        f"Alignment (Asparouhov & Muthén, 2014) began from the configural model, estimated by {estimator(fit)}, in the "
-        f"{alignment.options.parameterization} metric. Its loss was minimised from "
+        f"Alignment (Asparouhov & Muthén, 2014) began from the configural model, estimated by {estimator(fit)}, "
+        f"{alignment.metric}. Its loss was minimised from "
         f"{counted(alignment.starts, 'start')}, with {' or '.join(fixed[origin] for origin in sorted(origins))} held "
         f"fixed. A parameter was flagged in a group by that paper's rule, with p < {PAIR_ALPHA:g} between two groups "
         f"and p < {SET_ALPHA:g} against the invariant set."

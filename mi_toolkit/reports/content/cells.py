@@ -136,7 +136,7 @@ def partial_part(partial: Partial, script: Script) -> Part:
         fit.solution.responses,
         partial.start.options,
         [partial.start, fit],
-        [("Partial invariance", f"{findings[0]}{caution} {fits.means_sentence(partial.means)}")],
+        [("Partial invariance", f"{findings[0]}{caution} {fits.means_sentence(partial.means, partial.fit.reference)}")],
         [Section("Partial invariance", blocks)],
         methods.strip(),
         script.call("partial", partial.start.options, **own),

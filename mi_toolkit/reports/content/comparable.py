@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from mi_toolkit.reports.content import fit as fits
 from mi_toolkit.reports.content.calls import Script
+from mi_toolkit.reports.content.methods import estimator
 from mi_toolkit.reports.content.part import Part, counted, headed, joined, typeset
 from mi_toolkit.reports.document import Block, Figure, Points, Section, Table
 from mi_toolkit.results.comparable import ComparableGroups
@@ -14,7 +15,9 @@ _TEST = {"chi2": "Δχ²", "df": "df", "p": "p", "rmsea_d": "RMSEA(D)"}
 def comparable_part(result: ComparableGroups, script: Script) -> Part:
     fit, findings = result.configural, [typeset(finding) for finding in result.findings]
     formats = {**fits.FORMATS, "Δχ²": 2}
-    note = f"The scalar model against the configural one, by WLSMV. The limit of RMSEA(D) is {result.limit:g}."
+    note = (
+        f"The scalar model against the configural one, by {estimator(fit)}. The limit of RMSEA(D) is {result.limit:g}."
+    )
     blocks: list[Block] = [Points(findings)]
     if len(result.groups) > 2:
         blocks.append(Figure("Pairs of comparable groups", result.plot))
@@ -25,9 +28,10 @@ def comparable_part(result: ComparableGroups, script: Script) -> Part:
     pairs = headed(result.pairs, {"group": "Group", "other": "Other group"} | _TEST | {"comparable": "Comparable"})
     blocks.append(Table("Every pair of groups", pairs, note, formats, stubs=2, supplement=len(pairs) > 10))
     tested = "each" if len(result.candidates) == result.n_cliques else f"the {len(result.candidates)} largest"
+    test = "likelihood-ratio" if fit.solution.estimator.likelihood else "WLSMV"
     methods = (
-        "Two groups were called comparable when the WLSMV test of their scalar model against their configural one had "
-        f"an RMSEA(D) (Savalei, Brace & Fouladi, 2023) of at most {result.limit:g}. Sets in which every pair is "
+        f"Two groups were called comparable when the {test} test of their scalar model against their configural one "
+        f"had an RMSEA(D) (Savalei, Brace & Fouladi, 2023) of at most {result.limit:g}. Sets in which every pair is "
         f"comparable were candidates, and {tested} had to pass the same test jointly. {fits.exemptions(fit)}"
     )
     largest = "No set of groups was confirmed."
@@ -43,6 +47,7 @@ def comparable_part(result: ComparableGroups, script: Script) -> Part:
         )
         blocks[0] = Points([summary])
     own: dict[str, float] = {"limit": result.limit} | ({"confirm": len(result.candidates)} if result.candidates else {})
+    options = replace(result.options, estimator=result.options.estimator.replace("wlsmv", "auto"))
     return Part(
         fit.solution.responses,
         result.options,
@@ -50,7 +55,7 @@ def comparable_part(result: ComparableGroups, script: Script) -> Part:
         [("Comparable groups", summary)],
         [Section("Comparable groups", blocks)],
         methods.strip(),
-        script.call("comparable_groups", replace(result.options, estimator="auto"), **own),
+        script.call("comparable_groups", options, **own),
         result.notes,
         members={".configural": fit},
     )

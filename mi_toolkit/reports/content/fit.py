@@ -31,7 +31,9 @@ def fit_part(fit: Fit, script: Script) -> Part:
     if grouped:
         blocks += own_fit_blocks(fit)
     if has_means(fit):
-        findings.append(("Means", f"{means_sentence(fit.means)} This takes the model's equalities for granted."))
+        findings.append(
+            ("Means", f"{means_sentence(fit.means, fit.reference)} This takes the model's equalities for granted.")
+        )
         blocks += means_blocks(fit.means, f"the {model}", fit.reference)
     sections = [Section(f"The {model}", [*blocks, parameter_table(fit, f"Parameters of the {model}")])]
     code = script.find(fit) or fit_call(fit, script)
@@ -121,13 +123,15 @@ def own_fit_blocks(configural: Fit, limit: float | None = None) -> list[Block]:
     return [Paragraph(summary), Table("Each group's own fit", frame, note, FORMATS, marked=marked)]
 
 
-def means_sentence(means: pd.DataFrame) -> str:
+def means_sentence(means: pd.DataFrame, reference: object) -> str:
     sentences = []
     for factor, rows in means.groupby("factor", sort=False):
         low, high = rows.loc[rows["centred"].idxmin()], rows.loc[rows["centred"].idxmax()]
+        # A Rasch model or a marker leaves the reference group's variance free.
+        sd = rows["variance"].iloc[(rows["group"] == reference).argmax()] ** 0.5
         sentences.append(
             f"The latent mean{f' of {factor}' * (means['factor'].nunique() > 1)} is highest in {high['group']} and "
-            f"lowest in {low['group']}, a difference of {high['centred'] - low['centred']:.2f} of the reference "
+            f"lowest in {low['group']}, a difference of {(high['centred'] - low['centred']) / sd:.2f} of the reference "
             "group's standard deviation."
         )
     return " ".join(sentences)

@@ -202,7 +202,7 @@ def _means_blocks(sequence: Sequence, linked: list[Fit]) -> list[Block]:
         if len(rules) > 1
         else f"{'Only the' if sequence.has_fit_rule else 'The'} {rules[0]} rule supports"
     )
-    opening = Paragraph(f"{support} a comparison of latent means. {fits.means_sentence(fit.means)}")
+    opening = Paragraph(f"{support} a comparison of latent means. {fits.means_sentence(fit.means, fit.reference)}")
     return [opening, *fits.means_blocks(fit.means, f"the {fit.level} model", fit.reference)]
 
 
