@@ -5,30 +5,30 @@ import numpy as np
 from mi_toolkit.analyses.problem import Problem
 from mi_toolkit.data.formulas import Coder
 from mi_toolkit.errors import ConvergenceError, InputError, listing
-from mi_toolkit.estimators.explanatory import Explained, estimate, solve
+from mi_toolkit.estimators.explanatory import Explained, estimate
 from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.explanatory import corrected
-from mi_toolkit.model.constraints import Constraints
+from mi_toolkit.model.constraints import Constraints, read_free
 from mi_toolkit.model.direction import start_values
-from mi_toolkit.model.explanatory import explain
+from mi_toolkit.model.effects import explain
 from mi_toolkit.model.identification import identify
-from mi_toolkit.model.regressions import Regressions
+from mi_toolkit.model.regressions import Regressions, Request
+from mi_toolkit.numerics.arrowhead import Arrowhead, apply
 from mi_toolkit.results.explanatory import ExplanatoryFit
 
 
-def fit_explanatory(problem: Problem, regressions: Regressions, notes: list[str]) -> ExplanatoryFit:
+def fit_explanatory(
+    problem: Problem, request: Request, regressions: Regressions, equal: frozenset[str], notes: list[str]
+) -> ExplanatoryFit:
     table, responses = problem.table, problem.responses
+    exempt = read_free(table, problem.options.free, equal)
     if table.structure.has_scales:
-        model = identify(table, Constraints(frozenset(), np.zeros(table.present.shape, bool), 0, "theta"))
+        model = identify(table, Constraints(equal, exempt, problem.reference, "theta"))
     else:
-        model = problem.model(frozenset(), np.zeros(table.present.shape, bool))
+        model = problem.model(equal, exempt)
     rated = [table.loadings[j] for j, each in enumerate(table.types) if each.rating_scale]
-    units = [*table.residuals, *rated]
-    if (model.index[0, units] >= 0).any() or (model.fixed[0, units] != 1).any() or not model.by_residual.all():
-        raise InputError(
-            "With predictors, the items' residual variances and a rating scale's slopes are 1. Remove what the model "
-            "text says about them."
-        )
+    if (model.index[:, rated] >= 0).any() or (model.fixed[:, rated] != 1)[table.present[:, rated]].any():
+        raise InputError("With predictors, a rating scale's slopes are 1. Remove what the model text says about them.")
     persons = Coder(responses.data[regressions.columns].iloc[responses.rows], responses.sampling.weight)
     items = None
     if regressions.item_data is not None:
@@ -38,22 +38,42 @@ def fit_explanatory(problem: Problem, regressions: Regressions, notes: list[str]
                 'item_predictors= needs items of one type that have two categories, or item_type="rsm". Merge '
                 "categories with Coding(merge=...), or change the type."
             )
+        if exempt[:, [*table.thresholds, *table.intercepts]].any():
+            raise InputError("With item_predictors=, an item has no location of its own for free= to free. Drop one.")
         items = Coder(regressions.item_data, np.ones(len(table.items)))
-    explanatory, start = explain(model, start_values(model, problem.rough), regressions, persons, items)
-    explained = estimate(explanatory, responses, start, 1 + table.bank.precision(problem.rough.groups).sum())
+    start = start_values(model, problem.rough)
+    explanatory, start, remarks = explain(model, start, responses, regressions, persons, items)
+    precision = 1 + (table.bank.precision(problem.rough.groups) * responses.asked).sum(1).max()
+    explained = estimate(explanatory, responses, start, precision)
 
-    notes = [*notes, *problem.notes, *persons.notes, *(items.notes if items else ())]
-    at, (factor,) = explanatory.parts(explained.point), table.factors
-    slopes = np.average(explanatory.predictors, 0, responses.sampling.weight) @ at.slopes
-    falling = [item for item, slope in zip(table.items, slopes, strict=True) if slope < 0]
-    notes.append(
-        f"A high {factor} stands for high answers" + f", but low ones on {listing(falling)}" * bool(falling) + "."
+    notes = [*notes, *problem.notes, *persons.notes, *(items.notes if items else ()), *remarks]
+    return ExplanatoryFit(explained, problem.options, (*notes, *_notes(explained, regressions)), request, regressions)
+
+
+def _notes(explained: Explained, regressions: Regressions) -> list[str]:
+    units, model = explained.units, explained.units.model
+    values, table, (factor,) = model.values(explained.point), model.table, model.table.factors
+    slopes = sum(
+        units.weights[rows] @ units.x[rows] @ model.parts(canonical).slopes * asked
+        for rows, canonical, asked in zip(
+            units.groups, model.canonical(values).value, units.responses.asked, strict=True
+        )
     )
-    if regressions.mean:
-        notes.append(f"Given its predictors, {factor} has the variance {at.variance:.4g}; where all are 0, the mean 0.")
+    falling = np.array(table.items)[np.less(slopes, 0)].tolist()
+    notes = [f"A high {factor} stands for high answers" + f", but low ones on {listing(falling)}" * bool(falling) + "."]
+    if regressions.mean and len(values) > 1:
+        notes.append(f"A group's mean of {factor} is that where all predictors are 0, and its variance is given them.")
+    elif regressions.mean:
+        mean, variance = values[0, [*table.means, *table.factor_variances]]
+        notes.append(
+            f"Given its predictors, {factor} has the variance {variance:.4g}; where all are 0, the mean {mean:.4g}."
+        )
+    if regressions.columns and len(values) > 1 and "loadings" not in model.constraints.equal:
+        notes.append("The groups do not share their loadings, so each one's coefficients are in units of its own.")
     if table.structure.has_scales:
-        notes.append("With predictors, estimates are in the theta parameterization: each residual variance is 1.")
-    return ExplanatoryFit(explained, problem.options, tuple(notes))
+        unit = ": each residual variance is 1" * bool((values[:, table.residuals] == 1).all())
+        notes.append(f"With predictors, estimates are in the theta parameterization{unit}.")
+    return notes
 
 
 def difference(tight: Explained, loose: Explained) -> Test:
@@ -66,28 +86,35 @@ def difference(tight: Explained, loose: Explained) -> Test:
         )
     if not responses.sampling.design.complex:
         return Test(max(raw, 0.0), df)
-    scores = loose.units.evaluate(inside, tight.quadrature).scores[loose.units.of_row]
-    return Test(corrected(raw, responses, tight.scores, scores), df)
+    scores = loose.units.evaluate(inside, tight.spacing, scores=True).scores[loose.units.of_row]
+    blocks = tight.units.model.blocks, loose.units.model.blocks
+    return Test(corrected(raw, responses, (tight.scores(), scores), blocks), df)
 
 
 def _embed(tight: Explained, loose: Explained) -> np.ndarray:
     """The loose model's point that gives each respondent the tight solution's steps, by Gauss–Newton."""
-    ours, theirs = np.unique(np.stack([tight.units.of_row, loose.units.of_row]), axis=1)
-    units, point = loose.units, loose.point
-    target = tight.units.model.steps(tight.point, tight.units.x[ours])
+    units, model, point = loose.units, loose.units.model, loose.point
+    theirs, ours = np.unique(np.stack([units.of_row, tight.units.of_row]), axis=1)
+    edges = np.searchsorted(theirs, [(piece.start, piece.stop) for _, piece in units.pieces])
+    target = tight.units.model.canonical(tight.units.model.values(tight.point)).value
     for _ in range(30):
-        residuals = (target - units.model.steps(point, units.x[theirs])) * units.given[theirs]
-        if np.abs(residuals).max() < 1e-7:
+        canonical, jacobian = model.canonical(model.values(point)).value, model.jacobian(point)
+        gram, pull = np.zeros((*canonical.shape, canonical.shape[1])), np.zeros(canonical.shape)
+        largest = squares = 0.0
+        for (g, _), (start, stop) in zip(units.pieces, edges, strict=True):
+            rows = theirs[start:stop]
+            gaps = tight.units.steps(g, target[g], ours[start:stop]) - units.steps(g, canonical[g], rows)
+            largest, squares = max(largest, np.abs(gaps).max()), squares + np.vdot(gaps, gaps)
+            products = model.step_products(g, canonical[g], units.x[rows], units.answers[rows] >= 0, gaps)
+            gram[g] += products[0]
+            pull[g] += products[1]
+        if largest < 1e-7:
             return point
-        gram, pull = np.zeros((len(point), len(point))), np.zeros(len(point))
-        for piece in units.pieces(len(theirs)):
-            jacobian = units.jacobian(point, theirs[piece])
-            gram += jacobian.T @ jacobian
-            pull += residuals[piece].ravel() @ jacobian
-        step = solve(gram + 1e-14 * np.diag(np.diag(gram)), pull)
-        if step @ pull < 1e-6 * np.vdot(residuals, residuals):
+        pull = model.blocks.gather(apply(jacobian.mT, pull))
+        step = Arrowhead(model.blocks, jacobian.mT @ gram @ jacobian).solve(pull)
+        if step @ pull < 1e-6 * squares:
             break
-        while units.model.parts(point + step).variance < 0.2 * units.model.parts(point).variance:
+        while not model.keeps_variances(point, point + step):
             step /= 2
         point = point + step
     raise InputError(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from mi_toolkit.analyses.explanatory import fit_explanatory
 from mi_toolkit.api.setup import require_frame, set_up
+from mi_toolkit.data.columns import find_column
 from mi_toolkit.data.formulas import complete_rows
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.items.registry import ITEM_TYPES
@@ -20,13 +21,17 @@ from mi_toolkit.results.options import Options
 
 
 def fit_with_predictors(
-    data: pd.DataFrame, options: Options, request: Request, order: Sequence[str] = ()
+    data: pd.DataFrame, options: Options, request: Request, equal: frozenset[str], order: Sequence[str] = ()
 ) -> ExplanatoryFit:
     require_frame(data)
-    if options.group is not None:
+    if request.equal and "loadings" not in equal:
         raise InputError(
-            f"A fit with predictors takes no group=. Make the group a predictor, as in C({options.group}), and name "
-            "it in Design(within=...) if its values were sampled apart."
+            "Coefficients can be equal across groups only if the groups share the factor's unit. Give level= as "
+            '"metric" or tighter, or add "loadings" to equal=.'
+        )
+    if "scales" in equal:
+        raise InputError(
+            'A fit with predictors is in the theta parameterization. Use "residuals" in place of "scales".'
         )
     if options.estimator not in ("auto", "ml") or options.priors not in (None, False):
         raise InputError("A fit with predictors is by ML, without priors. Leave estimator= and priors= out.")
@@ -37,6 +42,11 @@ def fit_with_predictors(
     if len(structure.factors) > 1 or structure.covariances:
         raise InputError("A fit with predictors has one factor and no residual covariances. Fit one factor at a time.")
     regressions, notes = read_regressions(request, structure, data), []
+    if options.group is not None and find_column(data.columns, options.group, "group") in regressions.columns:
+        raise InputError(
+            f"{options.group} cannot be both the group and a predictor. Each group has its own mean and coefficients "
+            "already, and free= gives it an item's parameters."
+        )
     complete = complete_rows(data, regressions.columns)
     if count := len(data) - int(complete.sum()):
         lacking = listing(column for column in regressions.columns if not complete_rows(data, [column]).all())
@@ -45,7 +55,7 @@ def fit_with_predictors(
         data = data[complete]
         notes.append(f"Left out {count:,} {'row' if count == 1 else 'rows'} with a missing predictor ({lacking}).")
     problem = set_up(data, replace(options, estimator="ml", parameterization="theta"), False, order)
-    return fit_explanatory(problem, regressions, notes)
+    return fit_explanatory(problem, request, regressions, equal, notes)
 
 
 def comparable(first: Fit, second: Fit) -> tuple[ExplanatoryFit, ExplanatoryFit]:
@@ -54,13 +64,11 @@ def comparable(first: Fit, second: Fit) -> tuple[ExplanatoryFit, ExplanatoryFit]
     fits = []
     for fit in (first, second):
         responses = fit.responses
-        if responses.group_column is not None or fit.options.priors or set(responses.names) != set(order):
-            raise InputError(
-                "A fit with predictors compares only with another fit of the same items without group= or priors=."
-            )
+        if fit.options.priors or set(responses.names) != set(order):
+            raise InputError("A fit with predictors compares only with a fit of the same items without priors=.")
         if not isinstance(fit, ExplanatoryFit):
-            loglik = fit.solution.value.sum()
-            fit = fit_with_predictors(responses.data, fit.options, Request(), order)
+            loglik, equal = fit.solution.value.sum(), fit.solution.model.constraints.equal
+            fit = fit_with_predictors(responses.data, fit.options, Request(), equal, order)
             if abs(fit.indices["loglik"] - loglik) > 0.02:
                 raise InputError(
                     "The fit without predictors has no equivalent among those with them. If its model text fixes or "
@@ -70,7 +78,7 @@ def comparable(first: Fit, second: Fit) -> tuple[ExplanatoryFit, ExplanatoryFit]
     ours, theirs = (fit.responses for fit in fits)
     if not ours.same_as(theirs) or not ours.data.index[ours.rows].equals(theirs.data.index[theirs.rows]):
         raise InputError(
-            "The fits are not on the same data: their rows, coding, design or order of items differ. Drop the rows "
-            "with a missing predictor first, and fit both models to that data frame with the same options."
+            "The fits are not on the same data: their rows, groups, coding, design or order of items differ. Drop "
+            "the rows with a missing predictor first, and fit both models to that data frame with the same options."
         )
     return fits[0], fits[1]

@@ -18,7 +18,7 @@ from mi_toolkit.inference.comparison import Test, difference, require_nested
 from mi_toolkit.inference.explanatory import wald as explanatory_wald
 from mi_toolkit.model.constraints import read_equal
 from mi_toolkit.model.item_types import same_curves
-from mi_toolkit.model.regressions import Request, split_text
+from mi_toolkit.model.regressions import Request, split_equal, split_text
 from mi_toolkit.model.table import Table
 from mi_toolkit.results.explanatory import ExplanatoryFit
 from mi_toolkit.results.exploratory import ExploratoryFit
@@ -70,7 +70,8 @@ def fit(
         label holds those that have it equal, and `(low, high)` bounds it. Each holds in all groups.
     start: start values, by the same names. Priors, constraints and start values are for types other than `graded`.
     predictors: a formula for the factor's mean, such as `"age + C(country, contr.sum)"`; `f ~ age` in model text does
-        the same. This and the next three are for one factor by ML, without `group`.
+        the same. This and the next three are for one factor by ML. Each group has coefficients of its own, unless
+        `equal` has `regressions` (those of the factor) or `dif`; these two can go with a `level`.
     dif: a dict from an item, or a tuple of items that share the coefficients, to a formula for its location. Terms
         with the factor's name, as in `"gender + f:gender"`, are for its slope.
     item_predictors, item_data: a formula for the items' locations (the LLTM), and its columns, indexed by item.
@@ -94,14 +95,17 @@ def fit(
         constraints,
         start,
     )
+    equal, coefficients = split_equal(equal)
     kinds = read_equal(level, equal, options.has_scales)
-    if group is None and (kinds or as_list(free)):
+    if group is None and (kinds or coefficients or as_list(free)):
         raise InputError("level=, equal= and free= are about equality across groups. Name their column with group=.")
     with working():
-        if request := Request(predictors, dif, item_predictors, item_data, lines):
+        if request := Request(predictors, dif, item_predictors, item_data, lines, coefficients):
             if constraints or start:
                 raise InputError("A fit with predictors takes no constraints= or start=. Leave them out.")
-            return fit_with_predictors(data, options, request)
+            return fit_with_predictors(data, options, request, kinds)
+        if coefficients:
+            raise InputError(f"equal= has {min(coefficients)!r}, but the model has no predictors. Leave it out.")
         result = fit_equal(set_up_any(data, options, estimator != "ml", linked="loadings" in kinds), kinds)
         result.view  # noqa: B018  Refuses a theta view that does not exist, now rather than later.
         return result
@@ -155,7 +159,7 @@ def wald(fit: Fit, constraints: Any) -> pd.Series:
     with working():
         if isinstance(fit, ExplanatoryFit):
             found = fit.explained
-            return _series(explanatory_wald(found.units.model, found.point, fit.covariance_matrix, constraints))
+            return _series(explanatory_wald(found.units.model, found.point, fit.covariance, constraints))
         return _series(
             wald_test.wald(fit.rotated if isinstance(fit, ExploratoryFit) else fit.view, fit.covariance, constraints)
         )

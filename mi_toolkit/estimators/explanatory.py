@@ -1,89 +1,109 @@
-"""Marginal ML of an explanatory model, by Newton's method with the observed information (Louis 1982)."""
+"""Marginal ML of an explanatory model, by Newton's method with the observed information."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mi_toolkit import progress
 from mi_toolkit.data.responses import Responses
-from mi_toolkit.errors import ConvergenceError, listing
-from mi_toolkit.items.steps import answer, is_graded
+from mi_toolkit.errors import ConvergenceError, InputError, listing
+from mi_toolkit.estimators.lattice import integrate
+from mi_toolkit.items.steps import is_graded
 from mi_toolkit.items.types import LOADING_LIMIT
-from mi_toolkit.model.explanatory import Explanatory, not_identified
-from mi_toolkit.numerics.quadrature import Quadrature
-from mi_toolkit.numerics.rank import null_space, positive_definite, unit_diagonal
+from mi_toolkit.model.explanatory import Explanatory
+from mi_toolkit.model.identification import undetermined
+from mi_toolkit.numerics.arrowhead import Arrowhead, apply, pad
+from mi_toolkit.numerics.rank import positive_definite
+from mi_toolkit.numerics.threads import threaded
 
-_MOST_ITERATIONS, _MOST_NODES = 100, 600
+_MOST_ITERATIONS = 100
 _TOLERANCE = 1e-10  # on the Newton decrement
-_LONGEST_STEP = 4.0  # in any respondent's linear predictor
+_LONGEST_STEP = 4.0  # in a respondent's linear predictor
+_WIDEST, _FINEST = 0.4, 0.02  # spacings of the lattice, in standard deviations of the trait
+_PIECE = 4096  # units in one task
 
 
 class Evaluation(NamedTuple):
-    loglik: float
-    scores: np.ndarray  # (units, P)
-    information: np.ndarray  # (P, P), zero unless asked for
+    """Derivatives are by each group's L local parameters."""
+
+    value: np.ndarray  # (G,) log-likelihoods
+    gradient: np.ndarray  # (G, L)
+    information: np.ndarray  # (G, L, L), zero unless asked for
+    scores: np.ndarray  # (units, L), empty unless asked for
+
+    @property
+    def loglik(self) -> float:
+        return float(self.value.sum())
 
 
 class Units:
-    """Respondents with the same answers and predictors, who are worked out once."""
+    """Respondents of one group with the same answers and predictors, who are worked out once."""
 
     def __init__(self, model: Explanatory, responses: Responses) -> None:
         self.model, self.responses = model, responses
-        distinct, unit = np.unique(np.column_stack([responses.pattern, model.predictors]), axis=0, return_inverse=True)
-        self.of_row = unit.ravel()
-        self.x, self.weights = distinct[:, 1:], np.bincount(self.of_row, responses.sampling.weight)
-        answers = responses.answers[distinct[:, 0].astype(int)].astype(int)
-        given = answers < responses.categories
-        self.answers = answers * given
-        self.given = np.hstack([given[:, responses.threshold_item], given])  # by step
+        order = np.lexsort((*model.predictors.T, responses.pattern))
+        new = np.append(True, np.diff(np.column_stack([responses.pattern, model.predictors])[order], axis=0).any(1))
+        self.of_row, rows = (new.cumsum() - 1)[np.argsort(order)], order[new]
+        self.x, self.weights = model.predictors[rows], np.bincount(self.of_row, responses.sampling.weight)
+        group, answers = responses.sampling.group[rows], responses.answers[responses.pattern[rows]]
+        ends = np.searchsorted(group, np.arange(len(model.kept) + 1)).tolist()
+        self.groups = [slice(*ends[g : g + 2]) for g in range(len(model.kept))]
+        # An answer counts the steps that it passes among those of its group; the last column is "no answer".
+        passed = np.zeros((*model.step_counts.shape, responses.categories.max() + 1), np.int8)
+        passed[:, responses.threshold_item, responses.threshold_rank + 1] = model.kept
+        passed = passed.cumsum(2, np.int8)
+        passed[:, :, -1] = passed[model.step_counts == 0] = -1
+        self.answers = np.ascontiguousarray(passed[group[:, None], np.arange(answers.shape[1]), answers])
+        self.pieces = [
+            (g, slice(start, min(start + _PIECE, each.stop)))
+            for g, each in enumerate(self.groups)
+            for start in range(each.start, each.stop, _PIECE)
+        ]
 
-    def pieces(self, count: int, nodes: int = 0) -> Iterator[slice]:
-        """Slices of `count` units or rows whose arrays fit the cache."""
-        size = max(32, 400_000 // (self.given.shape[1] * max(nodes, self.model.size, self.given.shape[1])))
-        return (slice(start, start + size) for start in range(0, count, size))
+    def steps(self, group: int, canonical: np.ndarray, units: slice | np.ndarray) -> np.ndarray:
+        """(units, T + J) from a group's canonical parameters; zero for what a unit was not asked."""
+        answered = self.answers[units] >= 0
+        given = np.hstack([answered[:, self.responses.threshold_item] & self.model.kept[group], answered])
+        return self.model.steps(canonical, self.x[units]) * given
 
-    def jacobian(self, point: np.ndarray, units: slice | np.ndarray) -> np.ndarray:
-        """(steps of these units, P), zero for the items that they did not answer."""
-        jacobian = self.model.jacobian(point, self.x[units]) * self.given[units, :, None]
-        return jacobian.reshape(-1, self.model.size)
+    def probed(self, point: np.ndarray) -> np.ndarray:
+        """The steps of a few units in each group, among them those with the most extreme predictors."""
+        canonical = self.model.canonical(self.model.values(point)).value
+        return np.vstack([self.steps(g, canonical[g], units) for g, units in enumerate(self.probes)])
 
-    def evaluate(self, point: np.ndarray, quadrature: Quadrature, information: bool = False) -> Evaluation:
-        model, z, types = self.model, quadrature.nodes, self.model.table.types
-        ends = np.concatenate([[0], (self.responses.categories - 1).cumsum()])
-        loglik, scores, hessian = 0.0, np.empty((len(self.x), model.size)), np.zeros((model.size, model.size))
-        for units in self.pieces(len(self.x), len(z)):
-            x, weights, given = self.x[units], self.weights[units], self.given[units]
-            steps = model.steps(point, x)
-            joint, complete = np.tile(np.log(quadrature.weights), (len(x), 1)), np.empty((*steps.shape, len(z)))
-            items = [(slice(ends[j], ends[j + 1]), ends[-1] + j) for j in range(len(types))]
-            found = []
-            for item_type, y, (own, slope) in zip(types, self.answers[units].T, items, strict=True):
-                found.append(each := answer(item_type, steps[:, own, None] + steps[:, slope, None, None] * z, y))
-                joint += each.log * given[:, slope, None]
-                complete[:, own], complete[:, slope] = each.first, each.first.sum(1) * z
-            top = joint.max(1, keepdims=True)
-            posterior = np.exp(joint - top)
-            total = posterior.sum(1, keepdims=True)
-            posterior /= total
-            loglik += float(weights @ (top + np.log(total))[:, 0])
-            gradient = complete @ posterior[:, :, None]
-            jacobian = self.jacobian(point, units).reshape(len(x), -1, model.size)
-            scores[units] = (gradient.mT @ jacobian)[:, 0]
-            if not information:
-                continue
-            complete -= gradient
-            second = (complete * posterior[:, None]) @ complete.mT
-            for each, (own, slope) in zip(found, items, strict=True):
-                second[:, own, own] += each.second(posterior)
-                mixed = each.second(posterior * z).sum(2)
-                second[:, own, slope] += mixed
-                second[:, slope, own] += mixed
-                second[:, slope, slope] += each.second(posterior * z**2).sum((1, 2))
-            hessian += np.tensordot(jacobian, second * weights[:, None, None] @ jacobian, ((0, 1), (0, 1)))
-            hessian += model.bend(point, x, gradient[:, :, 0] * given * weights[:, None])
-        return Evaluation(loglik, scores, -hessian)
+    @cached_property
+    def probes(self) -> list[np.ndarray]:
+        return [
+            each.start + np.r_[x.argmin(0), x.argmax(0), 0 : len(x) : 1 + len(x) // 200]
+            for each in self.groups
+            for x in [self.x[each]]
+        ]
+
+    def evaluate(
+        self, point: np.ndarray, spacing: float, information: bool = False, scores: bool = False
+    ) -> Evaluation:
+        model = self.model
+        canonical, jacobian = model.canonical(model.values(point)).value, model.jacobian(point)
+        casewise = np.empty((len(self.x) * scores, model.blocks.width))
+
+        def work(piece: tuple[int, slice]) -> tuple[float, np.ndarray, np.ndarray | float]:
+            progress.report()
+            g, units = piece
+            weights = self.weights[units]
+            found = integrate(model, g, canonical[g], self.answers[units], self.x[units], weights, spacing, information)
+            if scores:
+                casewise[units] = found.scores @ jacobian[g]
+            return found.loglik, weights @ found.scores, found.information if information else 0.0
+
+        value, gradient = np.zeros(len(canonical)), np.zeros(canonical.shape)
+        curvature = np.zeros((*canonical.shape, canonical.shape[1]))
+        for (g, _), parts in zip(self.pieces, threaded(work, self.pieces), strict=True):
+            for total, part in zip((value, gradient, curvature), parts, strict=True):
+                total[g] += part
+        local = jacobian.mT @ curvature @ jacobian - (model.bend(point, gradient) if information else 0)
+        return Evaluation(value, apply(jacobian.mT, gradient), local, casewise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,72 +111,79 @@ class Explained:
     """An explanatory model's optimum."""
 
     units: Units
-    quadrature: Quadrature
+    spacing: float
     point: np.ndarray
     evaluation: Evaluation
 
-    @property
     def scores(self) -> np.ndarray:
-        """(n, P) for the rows in use."""
-        return self.evaluation.scores[self.units.of_row]
+        """(n, L) for the rows in use. Large, so they are not kept."""
+        return self.units.evaluate(self.point, self.spacing, scores=True).scores[self.units.of_row]
 
 
 def estimate(model: Explanatory, responses: Responses, start: np.ndarray, precision: float) -> Explained:
-    """Fit the model with a rule for posteriors of this precision, refined until a finer one changes too little."""
-    units, quadrature = Units(model, responses), Quadrature.for_precision(precision)
-    reach, point = _require_identified(units, start), start
+    """Fit the model on a lattice for posteriors of this precision, refined until a finer one changes too little."""
+    units, spacing = Units(model, responses), min(1.2 / float(np.sqrt(precision)), _WIDEST)
+    _require_identified(units, start)
+    point = start
     while True:
-        point, evaluation = _maximise(units, quadrature, point, reach)
-        change = units.evaluate(point, quadrature.finer()).loglik - evaluation.loglik
+        point, evaluation = _maximise(units, spacing, point)
+        change = units.evaluate(point, spacing / 1.6).loglik - evaluation.loglik
         if abs(change) < min(1e-6 * abs(evaluation.loglik), 0.005):
-            return Explained(units, quadrature, point, evaluation)
-        if quadrature.size > _MOST_NODES:
+            return Explained(units, spacing, point, evaluation)
+        if spacing < _FINEST:
             raise ConvergenceError("The items are so sharp that the likelihood cannot be integrated. Leave some out.")
-        quadrature = Quadrature(quadrature.finer().size, min(quadrature.finer().reach, 8))
+        spacing /= 1.6
 
 
-def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """With a symmetric matrix whose parameters may be in very different units."""
-    scaled, scale = unit_diagonal(matrix)
-    return np.linalg.solve(scaled, vector / scale) / scale
-
-
-def _require_identified(units: Units, start: np.ndarray) -> np.ndarray:
-    """Refuse unless each parameter moves the steps in its own way. Returns the most that each moves any step."""
-    gram, reach = np.zeros((len(start), len(start))), np.zeros(len(start))
-    for piece in units.pieces(len(units.x)):
-        jacobian = units.jacobian(start, piece)
-        gram += jacobian.T @ jacobian
-        reach = np.maximum(reach, np.abs(jacobian).max(0))
-    if (directions := null_space(gram)).size:
-        raise not_identified(units.model, directions * np.where(reach > 0, reach, 1)[:, None])
-    return reach
-
-
-def _maximise(
-    units: Units, quadrature: Quadrature, point: np.ndarray, reach: np.ndarray
-) -> tuple[np.ndarray, Evaluation]:
+def _require_identified(units: Units, start: np.ndarray) -> None:
+    """Refuse unless each parameter moves the steps in its own way."""
     model = units.model
-    here, steepest = units.evaluate(point, quadrature, True), (LOADING_LIMIT**-2 - 1) ** -0.5
+    # Groups start alike, and there the steps can lose rank by coincidence.
+    measurement = model.blocks.gather(np.abs(model.tangent[:, : model.table.size]).sum(1)) > 0
+    point = start * np.where(measurement, np.random.default_rng(0).uniform(0.8, 1.2, len(start)), 1)
+    point[measurement & (start == 0)] = 0.1
+    canonical, jacobian = model.canonical(model.values(point)).value, model.jacobian(point)
+    gram = np.zeros((*canonical.shape, canonical.shape[1]))
+    for g, piece in units.pieces:
+        gram[g] += model.step_products(g, canonical[g], units.x[piece], units.answers[piece] >= 0)[0]
+    gram = jacobian.mT @ gram @ jacobian
+    # In units of their own effects, so that the names do not depend on the predictors' units.
+    size = model.blocks.gather(np.einsum("gii->gi", gram))
+    scale = model.blocks.spread(np.where(size > 0, size, 1) ** -0.5)
+    if names := undetermined(model, gram * scale[:, :, None] * scale[:, None]):
+        within = " A predictor must vary within each group that has a coefficient of its own." * (len(gram) > 1)
+        raise InputError(
+            f"The model is not identified: the data cannot determine {listing(names[::-1], 10)}. Drop predictors that "
+            "repeat others, or that do not vary among those who answered an item, and put center() around those far "
+            f"from 0. A predictor of the factor needs at least one item without DIF on it.{within}"
+        )
+
+
+def _maximise(units: Units, spacing: float, point: np.ndarray) -> tuple[np.ndarray, Evaluation]:
+    model, blocks = units.model, units.model.blocks
+    here, steepest = units.evaluate(point, spacing, True), (LOADING_LIMIT**-2 - 1) ** -0.5
     for _ in range(_MOST_ITERATIONS):
         progress.report("Fitting the explanatory model by ML")
-        gradient, curvature = units.weights @ here.scores, positive_definite(here.information[None])[0]
-        step = solve(curvature + 1e-14 * np.diag(np.diag(curvature)), gradient)
+        try:
+            inverse, concave = Arrowhead(blocks, here.information), True
+        except np.linalg.LinAlgError:
+            inverse, concave = Arrowhead(blocks, positive_definite(pad(here.information, blocks.positions >= 0))), False
+        step = inverse.solve(gradient := blocks.gather(here.gradient))
+        moves = np.abs(step) * _reach(units, point)
         if gradient @ step < _TOLERANCE:
             # On the way to infinity the gain vanishes, but the steps do not.
-            if np.abs(step * reach).max() < 0.01 and np.array_equal(curvature, here.information):
+            if moves.max() < 0.01 and concave:
                 return point, here
             break
-        if (following := _search(units, quadrature, point, step, here.loglik)) is None:
+        if (following := _search(units, spacing, point, step, here.loglik)) is None:
             break
         point, here = following
-        slopes = np.abs(model.steps(point, units.x) * units.given)[:, len(model.table.thresholds) :].max(0)
+        slopes = np.abs(units.probed(point))[:, len(model.table.thresholds) :].max(0)
         if slopes.max() > 2 * steepest:
             raise ConvergenceError(
                 f"The explanatory model did not converge: the slope of {model.table.items[slopes.argmax()]} grows "
                 "without limit. Leave that item, or the DIF in its slope, out."
             )
-    moves = np.abs(step * reach)
     names = [name for name, move in zip(model.parameter_names, moves, strict=True) if move >= 0.3 * moves.max()]
     raise ConvergenceError(
         f"The explanatory model did not converge: {listing(names)} did not settle. Look for a level of a predictor in "
@@ -165,19 +192,30 @@ def _maximise(
     )
 
 
+def _reach(units: Units, point: np.ndarray) -> np.ndarray:
+    """About the most that each free parameter moves a respondent's steps."""
+    model, reach = units.model, np.zeros(len(point) + 1)
+    largest = np.array([np.abs(units.x[probes]).max(0) for probes in units.probes])[:, model.layout.column, None]
+    np.maximum.at(reach, model.blocks.positions, (np.abs(model.jacobian(point)) * largest).max(1))
+    return reach[:-1]
+
+
 def _search(
-    units: Units, quadrature: Quadrature, point: np.ndarray, step: np.ndarray, loglik: float
+    units: Units, spacing: float, point: np.ndarray, step: np.ndarray, loglik: float
 ) -> tuple[np.ndarray, Evaluation] | None:
-    """Shorten the step until it keeps the variance positive and the thresholds in order, and does no harm."""
-    model, item = units.model, units.model.table.threshold_item
-    ordered = (np.diff(item) == 0) & np.array([is_graded(each) for each in model.table.types])[item[1:]]
-    steps, variance = model.steps(point, units.x), model.parts(point).variance
+    """Shorten the step until it keeps the variances positive and the thresholds in order, and does no harm."""
+    model, table, steps = units.model, units.model.table, units.probed(point)
+    group, threshold = np.nonzero(
+        model.kept & np.array([is_graded(each) for each in table.types])[table.threshold_item]
+    )
+    ordered = (np.diff(group) == 0) & (np.diff(table.threshold_item[threshold]) == 0)
     for length in 0.5 ** np.arange(30):
-        at = model.parts(trial := point + length * step)
-        if at.variance < 0.2 * variance or (np.diff(at.thresholds)[ordered] <= 0).any():
+        thresholds = model.values(trial := point + length * step)[group, table.thresholds[threshold]]
+        if not model.keeps_variances(point, trial) or (np.diff(thresholds)[ordered] <= 0).any():
             continue
-        if np.abs((model.steps(trial, units.x) - steps) * units.given).max() > _LONGEST_STEP:
+        if not np.abs(units.probed(trial) - steps).max() <= _LONGEST_STEP:
             continue
-        if (there := units.evaluate(trial, quadrature, True)).loglik >= loglik - 1e-13 * abs(loglik):
+        # The allowance is for the nodes that come and go at the ends of the posteriors.
+        if (there := units.evaluate(trial, spacing, True)).loglik >= loglik - 1e-10 * abs(loglik):
             return trial, there
     return None

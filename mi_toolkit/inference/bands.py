@@ -1,5 +1,7 @@
 """One group's item curves along the fit's trait scale, with standard errors by the delta method."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mi_toolkit.inference.covariance import Covariance
@@ -7,29 +9,42 @@ from mi_toolkit.items.bank import Bank
 from mi_toolkit.solution.contract import Solution
 
 _STEP = 1e-6
+# Estimates and standard errors (2, J + 1, Q): expected category numbers and information, by item and then in all.
+Curves = tuple[np.ndarray, np.ndarray]
 
 
-def curves_with_errors(
-    solution: Solution, covariance: Covariance, bank: Bank, group: int, trait: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Two of (2, J + 1, Q): expected category numbers and information, of each item and then of all together.
-
-    The group's mean and variance count among the parameters, since the standardized ones are relative to them.
-    """
+def curves_with_errors(solution: Solution, covariance: Covariance, bank: Bank, group: int, trait: np.ndarray) -> Curves:
+    """The group's mean and variance count among the parameters, since the standardized ones are relative to them."""
     table, expansion = solution.table, solution.model.expand(solution.point)
-    scale, asked = [table.means[0], table.factor_variances[0]], solution.responses.asked[group, :, None]
+    scale = [table.means[0], table.factor_variances[0]]
+
+    def standardized(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moments = expansion.values[group, scale] + expansion.tangent[group, scale] @ step
+        return expansion.standardized[group] + expansion.jacobian[group] @ step, moments
+
+    return delta_curves(bank, group, solution.responses.asked[group], trait, standardized, covariance)
+
+
+def delta_curves(
+    bank: Bank,
+    group: int,
+    asked: np.ndarray,
+    trait: np.ndarray,
+    standardized: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    covariance: Covariance,
+) -> Curves:
+    """`standardized` gives the group's item parameters, and its mean and variance, after a step in its local ones."""
 
     def curves(step: np.ndarray) -> np.ndarray:
-        mean, variance = expansion.values[group, scale] + expansion.tangent[group, scale] @ step
-        canonical = expansion.standardized.copy()
-        canonical[group] += expansion.jacobian[group] @ step
+        own, (mean, variance) = standardized(step)
+        canonical = np.broadcast_to(own, (group + 1, len(own)))
         parts = bank.along_trait(canonical, slice(group, group + 1), (trait - mean) / np.sqrt(variance))
         probabilities, slopes = np.exp(parts[0][0, :-1]), parts[1][0, :-1]
         by_row = np.stack([probabilities * bank.category[:, None], probabilities * slopes**2 / variance])
-        by_item = np.where(asked, np.add.reduceat(by_row, bank.first_rows[:-1], axis=1), 0)
+        by_item = np.where(asked[:, None], np.add.reduceat(by_row, bank.first_rows[:-1], axis=1), 0)
         return np.concatenate([by_item, by_item.sum(1, keepdims=True)], axis=1)
 
-    steps = _STEP * np.eye(solution.model.blocks.width)
+    steps = _STEP * np.eye(covariance.blocks.width)
     estimates = curves(0 * steps[0])
     slopes = np.stack([(curves(step) - estimates) / _STEP for step in steps], axis=-1)
     return estimates, np.sqrt(np.maximum((slopes @ covariance.local[group] * slopes).sum(-1), 0))

@@ -7,6 +7,7 @@ from scipy.special import ndtr
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.inference.covariance import Covariance
 from mi_toolkit.model.model import Model
+from mi_toolkit.model.structure import Key
 from mi_toolkit.model.table import Table
 from mi_toolkit.solution.contract import Solution
 
@@ -31,10 +32,12 @@ def parameter_table(solution: Solution, covariance: Covariance) -> pd.DataFrame:
     return by_group_and_parameter(table, numbers, shown)
 
 
-def by_group_and_parameter(table: Table, numbers: dict[str, np.ndarray], shown: np.ndarray) -> pd.DataFrame:
-    """Columns of (G, P) numbers, with a row for each cell that is `shown`."""
+def by_group_and_parameter(
+    table: Table, numbers: dict[str, np.ndarray], shown: np.ndarray, keys: list[Key] | None = None
+) -> pd.DataFrame:
+    """Columns of (G, P) numbers, with a row for each cell that is `shown`. `keys` replace the table's."""
     groups, columns = np.nonzero(shown)
-    lhs, op, rhs = np.array(table.keys, object)[columns].T
+    lhs, op, rhs = np.array(keys or table.keys, object)[columns].T
     return pd.DataFrame(
         {"group": pd.Index(table.groups.labels).take(groups), "lhs": lhs, "op": op, "rhs": rhs}
         | {name: values[groups, columns] for name, values in numbers.items()}
@@ -56,13 +59,14 @@ def without_means(model: Model) -> np.ndarray:
 
 def means_table(solution: Solution, covariance: Covariance) -> pd.DataFrame:
     """Factor means and variances, and each mean's distance from the plain average of the groups' means."""
-    table, blocks = solution.table, solution.model.blocks
     expansion = solution.model.expand(solution.point)
-    present, means, slopes = (
-        table.present[:, table.means],
-        expansion.values[:, table.means],
-        expansion.tangent[:, table.means],
-    )
+    return means_from(solution.table, expansion.values, expansion.tangent, covariance)
+
+
+def means_from(table: Table, values: np.ndarray, tangent: np.ndarray, covariance: Covariance) -> pd.DataFrame:
+    """The same, from the table's `values` (G, P) and their derivatives (G, P, L)."""
+    blocks, present = covariance.blocks, table.present[:, table.means]
+    means, slopes = values[:, table.means], tangent[:, table.means]
     shares = present / present.sum(0)
     average = blocks.gather((slopes * shares[:, :, None]).mT)
     with_average = covariance.times(average)
@@ -71,8 +75,8 @@ def means_table(solution: Solution, covariance: Covariance) -> pd.DataFrame:
     numbers = {
         "mean": means,
         "se": np.sqrt(variance),
-        "variance": expansion.values[:, table.factor_variances],
-        "variance_se": np.sqrt(covariance.variances(expansion.tangent[:, table.factor_variances])),
+        "variance": values[:, table.factor_variances],
+        "variance_se": np.sqrt(covariance.variances(tangent[:, table.factor_variances])),
         "centred": means - (means * shares).sum(0),
         "centred_se": np.sqrt(np.maximum(centred_variance, 0)),
     }

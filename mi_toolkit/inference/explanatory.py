@@ -1,4 +1,4 @@
-"""Covariances and tests for explanatory models."""
+"""Covariances, tests and item curves for explanatory models."""
 
 from copy import copy
 from typing import Any
@@ -8,49 +8,61 @@ import numpy as np
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.data.variance import Block, design_covariance
 from mi_toolkit.inference.adjustment import adjust, project
+from mi_toolkit.inference.bands import Curves, delta_curves
 from mi_toolkit.inference.comparison import Test
-from mi_toolkit.inference.wald import linear_test, read_constraints
+from mi_toolkit.inference.covariance import Covariance
+from mi_toolkit.inference.wald import joint_test, read_constraints
 from mi_toolkit.model.explanatory import Explanatory
-from mi_toolkit.numerics.arrowhead import Blocks
-from mi_toolkit.numerics.rank import unit_diagonal
+from mi_toolkit.numerics.arrowhead import Arrowhead, Blocks
 
 
 def design_of(responses: Responses, scores: np.ndarray) -> list[Block]:
-    """The design covariance of the total of the rows' scores (n, P)."""
+    """The design covariance of each group's total of the rows' scores (n, L)."""
     return design_covariance(responses.sampling, responses.chunks, lambda chunk: scores[chunk.rows], scores.shape[1])
 
 
-def covariance(responses: Responses, information: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """`H⁻¹` in a simple random sample, otherwise `H⁻¹ B H⁻¹`."""
-    scaled, scale = unit_diagonal(information)
-    inverse = np.linalg.inv(scaled) / np.outer(scale, scale)
-    if not responses.sampling.design.complex:
-        return inverse
-    (block,) = design_of(responses, scores)
-    root = block.root[0] @ inverse
-    return root.T @ root
+class ExplanatoryCovariance(Covariance):
+    """From the groups' observed information, and in a complex design the covariance of their gradients."""
+
+    def __init__(self, blocks: Blocks, information: np.ndarray, meat: list[Block] | None) -> None:
+        self.blocks, self.bread, self.meat = blocks, Arrowhead(blocks, information), meat
 
 
-def wald(model: Explanatory, point: np.ndarray, matrix: np.ndarray, constraints: Any) -> Test:
-    """The Wald test, given the covariance `matrix` of the free parameters."""
+def wald(model: Explanatory, point: np.ndarray, covariance: Covariance, constraints: Any) -> Test:
     # The reader of constraints takes its names from a table, and looks at nothing else in it.
-    names = copy(model.table)
-    names.keys, names.names = model.keys, ["".join(key) for key in model.keys]
-    names.present, names.item = np.ones((1, len(model.keys)), bool), np.full(len(model.keys), -1)
-    forms = read_constraints(names, constraints)
-    weights = np.zeros((len(forms), len(model.keys) + 1))
-    for row, form in zip(weights, forms, strict=True):
-        row[[-1 if cell is None else cell[1] for cell in form]] = list(form.values())
-    residuals = weights @ np.append(model.values(point), 1)
-    return linear_test(residuals, (weights[:, :-1] @ model.tangent).T, matrix.__matmul__)
+    names, columns = copy(model.table), np.flatnonzero(model.shown.any(0))
+    names.keys = [model.keys[k] for k in columns]
+    names.names = ["".join(key) for key in names.keys]
+    names.present, names.item = model.shown[:, columns], np.full(len(columns), -1)
+    values, tangent = model.values(point)[:, columns], model.tangent[:, columns]
+    return joint_test(read_constraints(names, constraints), values, tangent, covariance)
 
 
-def corrected(raw: float, responses: Responses, tight: np.ndarray, loose: np.ndarray) -> float:
+def corrected(raw: float, responses: Responses, scores: tuple[np.ndarray, ...], blocks: tuple[Blocks, ...]) -> float:
     """The LR statistic corrected for the design (Rao and Scott 1984), from both models' scores at the tight fit."""
-    projections, scores = [], np.hstack([tight, loose])
-    information = scores.T @ (scores * responses.sampling.weight[:, None])
-    design = design_of(responses, scores)
-    for columns in np.hsplit(np.eye(scores.shape[1]), [tight.shape[1]]):
-        blocks = Blocks(0, np.ones((1, columns.shape[1]), bool))
-        projections.append(project(design, information[None], columns[None], blocks))
-    return adjust(raw, loose.shape[1] - tight.shape[1], projections[1], projections[0])
+    both, weight = np.hstack(scores), responses.sampling.weight
+    information = np.zeros((len(responses.asked), both.shape[1], both.shape[1]))
+    for chunk in responses.chunks:
+        information[chunk.group] += both[chunk.rows].T @ (both[chunk.rows] * weight[chunk.rows, None])
+    design, columns = design_of(responses, both), np.hsplit(np.eye(both.shape[1]), [blocks[0].width])
+    tight, loose = (
+        project(design, information, np.broadcast_to(own, (len(information), *own.shape)), each)
+        for own, each in zip(columns, blocks, strict=True)
+    )
+    return adjust(raw, blocks[1].size - blocks[0].size, loose, tight)
+
+
+def curves_at(
+    model: Explanatory, point: np.ndarray, covariance: Covariance, group: int, x: np.ndarray, trait: np.ndarray
+) -> Curves:
+    """The item curves of a respondent of `group` with the predictors x (C,)."""
+    table, values = model.table, model.values(point)[group]
+
+    def standardized(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moved = values + model.tangent[group] @ step
+        at = model.parts(model.canonical(moved).value)
+        slopes, item = x @ at.slopes, table.threshold_item
+        own = np.append(slopes, -at.intercepts - (x @ at.locations)[item])
+        return own / np.hypot(1, np.append(slopes, slopes[item])), moved[[*table.means, *table.factor_variances]]
+
+    return delta_curves(table.bank, group, model.step_counts[group] > 0, trait, standardized, covariance)

@@ -21,21 +21,27 @@ Linear = dict[tuple[int, int] | None, float]  # coefficients by (group, column);
 
 def wald(solution: Solution, covariance: Covariance, constraints: Any) -> Test:
     """`r' Cov(r)⁻¹ r` for the constraints' residuals r. Those that follow from the others add no df."""
-    table, blocks = solution.table, solution.model.blocks
+    table = solution.table
     forms = read_constraints(table, constraints)
-    expansion = solution.model.expand(solution.point)
-    residuals, slopes = np.zeros(len(forms)), np.zeros((blocks.size + 1, len(forms)))
-    for k, form in enumerate(forms):
-        for cell, coefficient in form.items():
-            residuals[k] += coefficient * (1 if cell is None else expansion.values[cell])
-            if cell is not None:
-                np.add.at(slopes[:, k], blocks.positions[cell[0]], coefficient * expansion.tangent[cell])
     at_bound = solution.model.at_bound(solution.point)
     if bounded := {table.names[cell[1]]: 0 for form in forms for cell in form if cell and at_bound[cell]}:
         raise InputError(
             f"There is no Wald test of {listing(bounded)}, which stopped at a bound and so has no standard error. Fit "
             "the model without that bound."
         )
+    expansion = solution.model.expand(solution.point)
+    return joint_test(forms, expansion.values, expansion.tangent, covariance)
+
+
+def joint_test(forms: list[Linear], values: np.ndarray, tangent: np.ndarray, covariance: Covariance) -> Test:
+    """That all forms are zero, given the parameters' `values` (G, P) and their derivatives (G, P, L)."""
+    blocks = covariance.blocks
+    residuals, slopes = np.zeros(len(forms)), np.zeros((blocks.size + 1, len(forms)))
+    for k, form in enumerate(forms):
+        for cell, coefficient in form.items():
+            residuals[k] += coefficient * (1 if cell is None else values[cell])
+            if cell is not None:
+                np.add.at(slopes[:, k], blocks.positions[cell[0]], coefficient * tangent[cell])
     return linear_test(residuals, slopes[:-1], covariance.times)
 
 

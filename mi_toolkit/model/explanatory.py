@@ -1,8 +1,9 @@
 """An explanatory model: each respondent has item parameters of their own, through their predictors x.
 
-Step k of item j has the linear predictor `u = A_j θ + D_j − τ_jk`, where `θ = x'β + sqrt(φ) z` with z standard normal,
-the slope is `A_j = a_j + x'γ_j` and the location `D_j = ν_j + x'δ_j` (De Boeck and Wilson 2004). A respondent's
-*steps* are the intercepts of u, by threshold, and then its slopes on z, by item.
+In a group, step k of item j has the linear predictor `((a_j + x'γ_j) θ + ν_j + x'δ_j − τ_jk) / σ_j`, where θ is normal
+with mean `α + x'β` and variance φ (De Boeck and Wilson 2004). With `t = (θ − α) / sqrt(φ)` that is
+`(x'A_j) t + x'D_j + d_jk`, and t has mean `x'b` and variance 1. A, D, d and b are the *canonical* parameters. A
+respondent's *steps* are the linear predictors at their own mean of t, by threshold, and then the slopes, by item.
 """
 
 from dataclasses import dataclass
@@ -11,161 +12,161 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mi_toolkit.data.formulas import Coder
-from mi_toolkit.errors import InputError, listing
+from mi_toolkit.items.steps import LOCATION, SLOPE, STEPS
+from mi_toolkit.model.constraints import Constraints
 from mi_toolkit.model.model import Model
-from mi_toolkit.model.regressions import Regressions
 from mi_toolkit.model.structure import Key
 from mi_toolkit.model.table import Table
-from mi_toolkit.numerics.memory import require_memory
+from mi_toolkit.numerics.arrowhead import Blocks, apply
+from mi_toolkit.numerics.jets import Jet
+
+ZERO, ONE = -2, -1  # among a canonical parameter's sources
+
+
+class Layout(NamedTuple):
+    """The m canonical parameters: item by item, and b last. Each is `(v₀ v₁ + v₂ − v₃) sqrt(v₄ / v₅)`."""
+
+    item: np.ndarray  # (m,) J for b
+    place: np.ndarray  # (m,) SLOPE for A, LOCATION for D and b, STEPS for d
+    column: np.ndarray  # (m,) the predictor that it multiplies; the first predictor is 1
+    sources: np.ndarray  # (6, m) the parameters v
+    starts: np.ndarray  # (J + 1,) where each item's begin
 
 
 class Parts(NamedTuple):
-    """Values of the parameters, or with a last axis of P their derivatives. The first of C predictors is 1."""
+    """One group's canonical parameters, for C predictors."""
 
     slopes: np.ndarray  # (C, J)
     locations: np.ndarray  # (C, J)
     mean: np.ndarray  # (C,)
-    thresholds: np.ndarray  # (T,)
-    variance: np.ndarray  # ()
+    intercepts: np.ndarray  # (T,)
 
 
 @dataclass(frozen=True, eq=False)
 class Explanatory:
-    """The parameters that users see are `fixed + tangent @ point`; `places` says where each of them acts."""
+    """Each group has R parameters: the table's columns, then the coefficients. They are linear in the L local ones."""
 
-    table: Table  # of the measurement model
+    measurement: Model  # the model without predictors
     keys: list[Key]
-    fixed: np.ndarray  # (R,)
-    tangent: np.ndarray  # (R, P)
-    free: np.ndarray  # (R,) False also for what follows from other parameters
-    places: Parts  # numbers among the R parameters, −1 for a zero
+    blocks: Blocks
+    fixed: np.ndarray  # (G, R)
+    tangent: np.ndarray  # (G, R, L)
+    free: np.ndarray  # (G, R) False also for what follows from other parameters
+    shown: np.ndarray  # (G, R) the parameters that users see
+    layout: Layout
     predictors: np.ndarray  # (n, C) for the rows in use
 
     @property
+    def table(self) -> Table:
+        return self.measurement.table
+
+    @property
+    def constraints(self) -> Constraints:
+        return self.measurement.constraints
+
+    @property
     def size(self) -> int:
-        return self.tangent.shape[1]
+        return self.blocks.size
 
     @cached_property
     def parameter_names(self) -> list[str]:
-        return ["".join(self.keys[k]) for k in ((self.tangent != 0) & self.free[:, None]).argmax(0)]
+        """`f~age` for a parameter that groups share, `f~age[CHL]` for one group's own."""
+        names, labels = [""] * self.size, self.table.groups.labels
+        for g, k, local in np.argwhere((self.tangent != 0) & self.free[:, :, None])[::-1]:
+            own = local >= self.blocks.shared and len(labels) > 1
+            names[self.blocks.positions[g, local]] = "".join(self.keys[k]) + f"[{labels[g]}]" * bool(own)
+        return names
 
     def values(self, point: np.ndarray) -> np.ndarray:
-        return self.fixed + self.tangent @ point
+        """(G, R)."""
+        return self.fixed + apply(self.tangent, self.blocks.spread(point))
 
-    def parts(self, point: np.ndarray) -> Parts:
-        values = np.append(self.values(point), 0)
-        return Parts(*(values[each] for each in self.places))
+    def canonical(self, values: np.ndarray, order: int = 0) -> Jet:
+        """(…, m) from values (…, R), with derivatives by the six sources."""
+        constants = np.broadcast_to([0.0, 1.0], (*values.shape[:-1], 2))
+        v = Jet.variables(np.moveaxis(np.concatenate([values, constants], -1)[..., self.layout.sources], -2, 0), order)
+        return (v[0] * v[1] + v[2] - v[3]) * v[4] ** 0.5 * v[5] ** -0.5
+
+    def _by_source(self, group: int) -> np.ndarray:
+        """(6, m, L) the sources' derivatives."""
+        return np.vstack([self.tangent[group], np.zeros((2, self.blocks.width))])[self.layout.sources]
+
+    def jacobian(self, point: np.ndarray) -> np.ndarray:
+        """(G, m, L) the derivatives of the canonical parameters."""
+        first = self.canonical(self.values(point), 1).parts[1]
+        return np.array([np.einsum("sm,sml->ml", first[:, g], self._by_source(g)) for g in range(len(self.fixed))])
+
+    def bend(self, point: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """(G, L, L) their second derivatives, added up with the weights `gradient` (G, m)."""
+        second, bends = self.canonical(self.values(point), 2).parts[2] * gradient, []
+        for g in range(len(gradient)):
+            by_source = self._by_source(g).swapaxes(0, 1)
+            bends.append(np.tensordot(by_source, second[:, :, g].T @ by_source, ((0, 1), (0, 1))))
+        return np.array(bends)
 
     @cached_property
-    def _by(self) -> Parts:
-        tangent = np.vstack([self.tangent, np.zeros(self.size)])
-        return Parts(*(tangent[each] for each in self.places))
+    def kept(self) -> np.ndarray:
+        """(G, T) the thresholds that each group has."""
+        return self.table.present[:, self.table.thresholds]
 
-    def steps(self, point: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """(n, T + J) for predictors x (n, C)."""
-        at = self.parts(point)
+    @cached_property
+    def step_counts(self) -> np.ndarray:
+        """(G, J)."""
+        return self.kept @ np.eye(len(self.table.items), dtype=np.int64)[self.table.threshold_item]
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """(G, m) where each canonical parameter's derivative is in a cell. The steps that a group lacks come last."""
+        item, places = self.table.threshold_item, np.tile(self.layout.place, (len(self.kept), 1))
+        ranks = np.argsort(2 * item + ~self.kept, axis=1, kind="stable").argsort(1) - np.searchsorted(item, item)
+        places[:, self.layout.place == STEPS] += ranks
+        return places
+
+    @cached_property
+    def has_dif(self) -> np.ndarray:
+        """(J,)."""
+        return np.bincount(self.layout.item, self.layout.column)[: len(self.table.items)] > 0
+
+    def parts(self, canonical: np.ndarray) -> Parts:
+        """From one group's canonical parameters."""
+        item, place, column, *_ = self.layout
+        dense = np.zeros((STEPS + 1, self.predictors.shape[1], len(self.table.items) + 1))
+        dense[place, column, item] = canonical
+        return Parts(dense[SLOPE, :, :-1], dense[LOCATION, :, :-1], dense[LOCATION, :, -1], canonical[place == STEPS])
+
+    def steps(self, canonical: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """(n, T + J) for predictors x (n, C) in one group."""
+        at = self.parts(canonical)
         slopes = x @ at.slopes
         centres = slopes * (x @ at.mean)[:, None] + x @ at.locations
-        return np.hstack([centres[:, self.table.threshold_item] - at.thresholds, slopes * np.sqrt(at.variance)])
+        return np.hstack([centres[:, self.table.threshold_item] + at.intercepts, slopes])
 
-    def jacobian(self, point: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """(n, T + J, P) the derivatives of the steps."""
-        at, by = self.parts(point), self._by
-        slopes, by_slopes, sd = (x @ at.slopes)[:, :, None], np.tensordot(x, by.slopes, 1), np.sqrt(at.variance)
-        centres = by_slopes * (x @ at.mean)[:, None, None] + slopes * (x @ by.mean)[:, None]
-        centres += np.tensordot(x, by.locations, 1)
-        spreads = by_slopes * sd + slopes * by.variance / (2 * sd)
-        return np.hstack([centres[:, self.table.threshold_item] - by.thresholds, spreads])
+    def step_products(
+        self, group: int, canonical: np.ndarray, x: np.ndarray, answered: np.ndarray, gaps: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`K'K` (m, m) and `K' gaps` (m,), where K holds the derivatives of the steps of the items answered (n, J)."""
+        at, (item, place, column, *_), table = self.parts(canonical), self.layout, self.table
+        gram, pull = np.zeros((len(item), len(item))), np.zeros(len(item))
+        intercepts, mean = np.flatnonzero(place == STEPS), np.flatnonzero(item == len(table.items))
+        for j in np.flatnonzero(answered.any(0)):
+            own, rows = np.flatnonzero((item == j) & (place != STEPS)), x[answered[:, j]]
+            sloped, steps = place[own] == SLOPE, np.flatnonzero((table.threshold_item == j) & self.kept[group])
+            spreads, moving, cuts = rows[:, column[own[sloped]]], np.append(own, mean), intercepts[steps]
+            centres = np.hstack([rows[:, column[own]], rows[:, column[mean]] * (rows @ at.slopes[:, [j]])])
+            centres[:, np.flatnonzero(sloped)] *= (rows @ at.mean)[:, None]
+            gram[np.ix_(moving, moving)] += len(steps) * (centres.T @ centres)
+            gram[np.ix_(own[sloped], own[sloped])] += spreads.T @ spreads
+            gram[np.ix_(cuts, moving)] = centres.sum(0)
+            gram[np.ix_(moving, cuts)] = centres.sum(0)[:, None]
+            gram[cuts, cuts] = len(rows)
+            if gaps is not None:
+                by_step = gaps[:, steps][answered[:, j]]
+                pull[cuts] = by_step.sum(0)
+                pull[moving] += by_step.sum(1) @ centres
+                pull[own[sloped]] += gaps[answered[:, j], len(intercepts) + j] @ spreads
+        return gram, pull
 
-    def bend(self, point: np.ndarray, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """(P, P) the second derivatives of the steps, added up with the weights `gradient` (n, T + J)."""
-        at, by, item = self.parts(point), self._by, self.table.threshold_item
-        on_centres, on_spreads = gradient[:, : len(item)], gradient[:, len(item) :]
-        on_centres, sd = on_centres @ np.eye(on_spreads.shape[1])[item], np.sqrt(at.variance)
-        with_mean = np.stack([(x * each[:, None]).T @ x for each in on_centres.T], axis=1) @ by.mean
-        mixed = np.tensordot(by.slopes, with_mean, ((0, 1), (0, 1)))
-        mixed += np.outer(np.tensordot(x.T @ on_spreads, by.slopes, 2), by.variance / (2 * sd))
-        return mixed + mixed.T - np.vdot(on_spreads, x @ at.slopes) / (4 * sd**3) * np.outer(by.variance, by.variance)
-
-
-def explain(
-    model: Model, start: np.ndarray, regressions: Regressions, persons: Coder, items: Coder | None
-) -> tuple[Explanatory, np.ndarray]:
-    """Add regressions to a one-group model in the theta parameterization; also a start, given one for that model."""
-    table, (factor,) = model.table, model.table.factors
-    rated = np.array([each.rating_scale for each in table.types])
-    shown = [*table.loadings, *table.thresholds, *table.intercepts[rated | (items is not None)]]
-    shown += [*table.factor_variances]
-    index, values = model.position[0].copy(), model.expand(start).values[0]
-    # Each parameter as a fixed value and its coefficients on the free ones, which go by any name.
-    rows: dict[Key, tuple[float, dict[object, float]]] = {
-        table.keys[k]: (0.0, {int(index[k]): 1.0}) if index[k] >= 0 else (model.fixed[0, k], {}) for k in shown
-    }
-    starts: dict[object, float] = dict(enumerate(start))
-    derived: list[Key] = []
-    if items is not None:
-        columns = items.columns(regressions.item_terms)
-        ranks = np.arange(len(table.thresholds)) % (table.categories[0] - 1)
-        for k, rank in zip(table.thresholds, ranks, strict=True):
-            rows[table.keys[k]] = 0.0, {(name := f"t{rank}"): 1.0}
-            starts[name] = values[table.thresholds[ranks == rank]].mean()
-        derived = [table.keys[k] for k in table.intercepts]
-        for j, key in enumerate(derived):
-            rows[key] = 0.0, {("items", name): column[j] for name, column in columns.items()}
-        for name in columns:
-            rows["items", "~", name] = 0.0, {("items", name): 1.0}
-
-    predictors = {"": np.ones(len(persons.data))}
-    acting: list[tuple[str, str, tuple[int, ...], Key]] = []  # the part, its predictor, its item, and the parameter
-
-    def add(part: str, name: str, column: np.ndarray, where: list[tuple[int, ...]]) -> None:
-        if not np.array_equal(predictors.setdefault(name, column), column):
-            raise InputError(f"Two different predictors are both called {name}. Code a column in one way throughout.")
-        for item in where:
-            key = (table.items[item[0]] if item else factor, "~", f"{factor}:" * (part == "slopes") + name)
-            if key in rows:
-                raise InputError(f"The model has '{' '.join(key)}' twice. State it once.")
-            rows[key] = 0.0, {(part, name, *where): 1.0}
-            acting.append((part, name, item, key))
-
-    for name, column in persons.columns(regressions.mean).items():
-        add("mean", name, column, [()])
-    for dif in regressions.dif:
-        for part, terms in (("locations", dif.location), ("slopes", dif.slope)):
-            for name, column in persons.columns(terms).items():
-                add(part, name, column, [(j,) for j in dif.items])
-
-    position = {name: k for k, name in enumerate(dict.fromkeys(name for _, form in rows.values() for name in form))}
-    require_memory(
-        2.0 * len(predictors) * len(table.items) * len(position) + len(predictors) * len(persons.data),
-        f"A model with {len(position):,} parameters",
-        "Use fewer predictors or levels.",
-    )
-    tangent = np.zeros((len(rows), len(position)))
-    for k, (_, form) in enumerate(rows.values()):
-        tangent[k, [position[name] for name in form]] = list(form.values())
-    number = {key: k for k, key in enumerate(rows)}
-    own = np.array([number.get(key, -1) for key in table.keys])
-    slopes, locations = np.full((2, len(predictors), len(table.items)), -1)
-    slopes[0], locations[0] = own[table.loadings], own[table.intercepts]
-    places = Parts(
-        slopes, locations, np.full(len(predictors), -1), own[table.thresholds], own[table.factor_variances[0]]
-    )
-    for part, name, item, key in acting:
-        getattr(places, part)[list(predictors).index(name), *item] = number[key]
-    fixed = np.array([value for value, _ in rows.values()])
-    free = tangent.any(1) & np.array([key not in derived for key in rows])
-    explanatory = Explanatory(table, list(rows), fixed, tangent, free, places, np.column_stack([*predictors.values()]))
-    return explanatory, np.array([starts.get(name, 0.0) for name in position])
-
-
-def not_identified(model: Explanatory, directions: np.ndarray) -> InputError:
-    """`directions` (P, k) are those in which no respondent's steps change."""
-    moving = (np.abs(directions) > 1e-5 * np.abs(directions).max(0)).any(1)
-    names = [name for name, moves in zip(model.parameter_names, moving, strict=True) if moves]
-    return InputError(
-        f"The model is not identified: the data cannot determine {listing(names[::-1], 10)}. Drop predictors that "
-        "repeat others, or that do not vary among those who answered an item, and put center() around those far "
-        "from 0. A predictor of the factor needs at least one item without DIF on it."
-    )
+    def keeps_variances(self, point: np.ndarray, trial: np.ndarray) -> bool:
+        """Whether every variance keeps a fifth of itself: at zero it would stick."""
+        variances = [*self.table.residuals, *self.table.factor_variances]
+        return bool((self.values(trial)[:, variances] >= 0.2 * self.values(point)[:, variances]).all())

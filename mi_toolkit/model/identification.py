@@ -8,6 +8,7 @@ counts, exemptions and items that some groups lack. The model is then checked ag
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -64,7 +65,17 @@ def identify(table: Table, constraints: Constraints) -> Model:
     return model
 
 
-def undetermined(model: Model, gram: np.ndarray) -> list[str]:
+class Named(Protocol):
+    """Free parameters in blocks."""
+
+    @property
+    def blocks(self) -> Blocks: ...
+
+    @property
+    def parameter_names(self) -> list[str]: ...
+
+
+def undetermined(model: Named, gram: np.ndarray) -> list[str]:
     """The parameters that move along directions in which `gram` (G, L, L) vanishes."""
     blocks, s = model.blocks, model.blocks.shared
     redundant, directions = _redundancies(blocks, gram)

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from mi_toolkit.data.coding import as_list
 from mi_toolkit.data.columns import find_column, has_column
-from mi_toolkit.data.formulas import Term, complete_rows, read_formula, used_columns
+from mi_toolkit.data.formulas import Coder, Term, complete_rows, read_formula, used_columns
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.model.structure import Structure
 
 # A comment, or a line with one `~`, but not an intercept's `~ 1`; the line goes on after or before a `+`.
 _LINE = re.compile(r"(?m)#.*|(?:^|(?<=;))[ \t]*([^\s~;#=+]+)[ \t]*~(?![~*]|\s*1\s*(?:$|[;#]))((?:\s*\+\s*|[^\n;#])*)")
+COEFFICIENTS = ("regressions", "dif")  # what `equal=` can hold besides the table's kinds
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,7 @@ class Request:
     item_predictors: Any = None
     item_data: Any = None
     lines: tuple[tuple[str, str], ...] = ()
+    equal: frozenset[str] = frozenset()  # of COEFFICIENTS
 
     def __bool__(self) -> bool:
         options = (self.predictors, self.dif, self.item_predictors, self.item_data)
@@ -40,6 +44,15 @@ class Dif:
     slope: list[Term]
 
 
+class Effect(NamedTuple):
+    """One coefficient of a respondents' predictor."""
+
+    part: str  # mean, location or slope
+    name: str  # of the predictor's column
+    item: int  # −1 for the factor
+    tied: tuple[int, ...]  # the items that share it
+
+
 @dataclass(frozen=True, eq=False)
 class Regressions:
     mean: list[Term]
@@ -47,6 +60,28 @@ class Regressions:
     item_terms: list[Term]
     item_data: pd.DataFrame | None  # a row for each item, in the model's order
     columns: list[Hashable]  # of the respondents' predictors
+    equal: frozenset[str]
+
+    def coded(self, persons: Coder) -> tuple[dict[str, np.ndarray], list[Effect]]:
+        """The predictors' columns by name, the first being 1, and the effects that they have."""
+        predictors, effects = {"": np.ones(len(persons.data))}, list[Effect]()
+        formulas = [("mean", self.mean, [-1])]
+        for dif in self.dif:
+            formulas += [("location", dif.location, dif.items), ("slope", dif.slope, dif.items)]
+        for part, terms, items in formulas:
+            for name, column in persons.columns(terms).items():
+                if not np.array_equal(predictors.setdefault(name, column), column):
+                    raise InputError(
+                        f"Two different predictors are both called {name}. Code a column in one way throughout."
+                    )
+                effects += [Effect(part, name, item, tuple(items)) for item in items]
+        return predictors, effects
+
+
+def split_equal(equal: Any) -> tuple[Any, frozenset[str]]:
+    """What `equal=` says of the measurement model, and of coefficients. The latter alone can go with a level."""
+    held = frozenset(kind for kind in as_list(equal) if isinstance(kind, str) and kind in COEFFICIENTS)
+    return ([kind for kind in as_list(equal) if kind not in COEFFICIENTS] or None) if held else equal, held
 
 
 def split_text(model: Any) -> tuple[Any, tuple[tuple[str, str], ...]]:
@@ -71,7 +106,10 @@ def read_regressions(request: Request, structure: Structure, data: pd.DataFrame)
     columns = used_columns(data, [*mean, *(term for each in dif for term in each.location + each.slope)])
     if both := [column for column in columns if column in structure.columns]:
         raise InputError(f"{listing(both)} cannot be both an item and a predictor. Leave it out of one.")
-    return Regressions(mean, dif, *_item_side(request, structure), columns)
+    for kind, terms in zip(COEFFICIENTS, (mean, dif), strict=True):
+        if kind in request.equal and not terms:
+            raise InputError(f"equal= has {kind!r}, but the model has no such coefficients. Leave it out.")
+    return Regressions(mean, dif, *_item_side(request, structure), columns, request.equal)
 
 
 def _dif(names: Any, formula: Any, structure: Structure, data: pd.DataFrame) -> Dif:

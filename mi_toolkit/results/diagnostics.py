@@ -10,7 +10,7 @@ from mi_toolkit.data.coding import as_list
 from mi_toolkit.data.columns import find_column
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.estimators.factor_scores import patterns_of, trait_scale
-from mi_toolkit.inference.bands import curves_with_errors
+from mi_toolkit.inference.bands import Curves, curves_with_errors
 from mi_toolkit.inference.estimates import without_means
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text
@@ -20,7 +20,25 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 INFIT_RANGE, LARGE_Q3 = (0.8, 1.2), 0.2
-_MOST_ROWS, _MOST_GROUPS, _MOST_PANELS = 30, 6, 24
+_MOST_ROWS, MOST_CURVES, MOST_PANELS = 30, 6, 24
+
+
+def panel_items(names: tuple[str, ...], items: Any) -> list[int]:
+    """The positions of the items that a figure is to show; by default the first ones."""
+    if items is None:
+        return list(range(min(len(names), MOST_PANELS)))
+    chosen = [names.index(str(find_column(names, str(name), "item"))) for name in as_list(items)]
+    if not 0 < len(chosen) <= MOST_PANELS:
+        raise InputError(f"A figure shows 1 to {MOST_PANELS} items, not {len(chosen)}. Name them with items=.")
+    return chosen
+
+
+def band_limits(curves: Curves, categories: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """(3, 2, J + 1, Q) the curves, and their pointwise 95% limits within what is possible; NaN for items not asked."""
+    highest = np.append(categories - 1, (categories - 1) @ asked)
+    limits = curves[0] + np.multiply.outer([0, -1.96, 1.96], curves[1])
+    limits = np.clip(limits, 0, np.stack([highest, np.full(len(highest), np.inf)])[:, :, None])
+    return np.where(np.append(asked, True)[:, None], limits, np.nan)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,13 +77,7 @@ class ItemFit(text.Printable):
         return self._plot("Information", [-1] if items is None else self._items(items), groups, information=True)
 
     def _items(self, items: Any) -> list[int]:
-        names = self.fit.solution.responses.names
-        if items is None:
-            return list(range(min(len(names), _MOST_PANELS)))
-        chosen = [names.index(str(find_column(names, str(name), "item"))) for name in as_list(items)]
-        if not 0 < len(chosen) <= _MOST_PANELS:
-            raise InputError(f"A figure shows 1 to {_MOST_PANELS} items, not {len(chosen)}. Name them with items=.")
-        return chosen
+        return panel_items(self.fit.solution.responses.names, items)
 
     def _plot(
         self, title: str, items: list[int], groups: Any, information: bool = False, observed: bool = False
@@ -74,17 +86,14 @@ class ItemFit(text.Printable):
 
         solution, labels = self.fit.view, self.fit.groups
         responses, bank, (means, sd) = solution.responses, patterns_of(solution).items, trait_scale(solution)
-        shown = [responses.groups.find(name) for name in as_list(labels[:_MOST_GROUPS] if groups is None else groups)]
-        if not 0 < len(shown) <= _MOST_GROUPS:
-            raise InputError(f"A figure shows 1 to {_MOST_GROUPS} groups, not {len(shown)}. Name them with groups=.")
+        shown = [responses.groups.find(name) for name in as_list(labels[:MOST_CURVES] if groups is None else groups)]
+        if not 0 < len(shown) <= MOST_CURVES:
+            raise InputError(f"A figure shows 1 to {MOST_CURVES} groups, not {len(shown)}. Name them with groups=.")
         trait, bands = np.linspace((means - 3 * sd)[shown].min(), (means + 3 * sd)[shown].max(), 61), []
         for g in shown:
             with serial_blas():
                 found = curves_with_errors(solution, self.fit.covariance, bank, g, trait)
-            estimate, error = (each[int(information), items] for each in found)
-            top = np.inf if information else bank.categories[items, None] - 1
-            curves = np.clip(estimate + np.multiply.outer([0, -1.96, 1.96], error), 0, top)
-            curves[:, ~np.append(responses.asked[g], True)[items]] = np.nan
+            curves = band_limits(found, bank.categories, responses.asked[g])[:, int(information), items]
             points = None
             if observed:
                 levels, answers = self._mean_answers(g, bank.first_rows, items)

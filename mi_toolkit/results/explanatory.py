@@ -1,30 +1,42 @@
 """A fit with predictors."""
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from mi_toolkit.data.responses import Responses
+from mi_toolkit.data.responses import Chunk, Responses
 from mi_toolkit.errors import InputError
 from mi_toolkit.estimators.explanatory import Explained
-from mi_toolkit.inference import explanatory
+from mi_toolkit.inference import estimates
+from mi_toolkit.inference.covariance import Covariance
+from mi_toolkit.inference.explanatory import ExplanatoryCovariance, design_of
 from mi_toolkit.inference.indices import information_criteria
 from mi_toolkit.model.explanatory import Explanatory
+from mi_toolkit.model.identification import Named
+from mi_toolkit.model.regressions import Regressions, Request
+from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
-from mi_toolkit.results.fit import Fit
+from mi_toolkit.results.fit import Fit, means_text
 from mi_toolkit.results.options import Options
+from mi_toolkit.results.predictor_curves import PredictorCurves
 from mi_toolkit.solution.contract import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_ROWS = 60
 
 
 def has_predictors(what: str) -> InputError:
     return InputError(
         f"{what} is not available for a fit with predictors, in which respondents differ in the trait's distribution "
-        "or in their items. Such a fit has .parameters, .indices and .casewise_scores(), and goes into mi.compare and "
-        "mi.wald. For anything else, fit the model without predictors."
+        "or in their items. Such a fit has .parameters, .indices, .casewise_scores() and .plot_curves(), and goes "
+        "into mi.compare, mi.wald and mi.report. For anything else, fit the model without predictors."
     )
 
 
@@ -32,9 +44,14 @@ class ExplanatoryFit(Fit):
     """It has no `solution`, so whatever takes each group's trait for N(0, 1) is refused when it asks for one."""
 
     explained: Explained
+    request: Request
+    regressions: Regressions
 
-    def __init__(self, explained: Explained, options: Options, data_notes: tuple[str, ...]) -> None:
-        self.__dict__.update(explained=explained, moments=None, options=options, data_notes=data_notes)
+    def __init__(
+        self, explained: Explained, options: Options, notes: tuple[str, ...], request: Request, regressions: Regressions
+    ) -> None:
+        self.__dict__.update(explained=explained, request=request, regressions=regressions)
+        self.__dict__.update(moments=None, options=options, data_notes=notes)
 
     @property
     def solution(self) -> Solution:
@@ -42,7 +59,7 @@ class ExplanatoryFit(Fit):
 
     @property
     def level(self) -> str:
-        return "explanatory"
+        return "explanatory" if len(self.groups) == 1 else self._model.constraints.name
 
     @property
     def estimator(self) -> str:
@@ -54,7 +71,7 @@ class ExplanatoryFit(Fit):
 
     @property
     def reference(self) -> Any:
-        return self.groups[0]
+        return self.groups[self._model.constraints.reference]
 
     @property
     def responses(self) -> Responses:
@@ -74,25 +91,79 @@ class ExplanatoryFit(Fit):
 
     @property
     def means(self) -> pd.DataFrame:
-        raise has_predictors("A table of latent means")
+        """As for any fit, but each group's mean where all predictors are 0, and its variance given them."""
+        model = self._model
+        if len(self.groups) == 1:
+            raise has_predictors("Without group=, a table of latent means")
+        estimates.require_means(model.measurement)
+        with serial_blas():
+            means = estimates.means_from(
+                model.table, model.values(self.explained.point), model.tangent, self.covariance
+            )
+        means.attrs["high_score"] = next(note for note in self.data_notes if note.startswith("A high "))
+        return means
+
+    @property
+    def has_means(self) -> bool:
+        return len(self.groups) > 1 and not estimates.without_means(self._model.measurement).any()
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """The predictors' rows of `parameters`, by coefficient. One that groups share has one row, with no group."""
+        model, table = self._model, self._parameters
+        groups, columns = np.nonzero(model.shown)
+        shared = model.tangent[groups, columns, : model.blocks.shared].any(1)
+        first = ~pd.Series(columns).duplicated().to_numpy()
+        table = table.assign(group=table["group"].astype(object).mask(shared, None)).drop(columns="free")
+        rows = np.flatnonzero((columns >= model.table.size) & (first | ~shared))
+        return table.iloc[rows[np.argsort(columns[rows], kind="stable")]].reset_index(drop=True)
 
     def factor_scores(self, method: str = "eap") -> pd.DataFrame:
         raise has_predictors("A factor score")
 
-    def casewise_scores(self, group: Any = None) -> pd.DataFrame:
-        """Each respondent's unweighted gradient by the free parameters, on the data's index."""
-        responses = self.responses
-        if group is not None:
-            responses.groups.find(group)
-        order = np.argsort(responses.rows)
-        index = responses.data.index[responses.rows[order]]
-        return pd.DataFrame(self.explained.scores[order], index, self._model.parameter_names)
+    def _local_scores(self, groups: Iterable[int]) -> Iterator[tuple[Chunk, np.ndarray]]:
+        with serial_blas():
+            scores = self.explained.scores()
+        return ((chunk, scores[chunk.rows]) for chunk in self.responses.chunks if chunk.group in groups)
+
+    @property
+    def _free_parameters(self) -> Named:
+        return self._model
+
+    def curves(self, by: Any = None, at: Any = None, groups: Any = None) -> pd.DataFrame:
+        """`group, level, item, trait`, then `expected` and `information`, each with 95% limits `_low` and `_high`.
+
+        by: a predictor with DIF, by default the first; or the group's column. The others are held at their average.
+        at: its values. By default all levels, or the 10th, 50th and 90th percentiles of a number.
+        groups: by default the reference group where the curves are by a predictor, and otherwise all.
+        """
+        return self._curves(by, at, groups).table()
+
+    def plot_curves(self, items: Any = None, *, by: Any = None, at: Any = None, groups: Any = None) -> "Figure":
+        """The expected score of `items`, by default those with DIF, with 95% bands. See `curves` for the options."""
+        return self._curves(by, at, groups).plot(items, information=False)
+
+    def plot_information(self, items: Any = None, *, by: Any = None, at: Any = None, groups: Any = None) -> "Figure":
+        """The information of the whole scale, or of each of `items`, with 95% bands. See `curves` for the options."""
+        return self._curves(by, at, groups).plot(items, information=True)
+
+    def _curves(self, by: Any, at: Any, groups: Any) -> PredictorCurves:
+        return PredictorCurves(self.explained, self.regressions, self.covariance, by, at, groups)
 
     @cached_property
+    def covariance(self) -> Covariance:
+        explained = self.explained
+        with serial_blas():
+            meat = design_of(self.responses, explained.scores()) if self.responses.sampling.design.complex else None
+            return ExplanatoryCovariance(self._model.blocks, explained.evaluation.information, meat)
+
+    @property
     def covariance_matrix(self) -> np.ndarray:
         """Of the free parameters, in the order of the casewise scores' columns."""
+        size = self._model.size
+        require_memory(3.0 * size**2, f"The covariance matrix of {size:,} parameters", "Use mi.wald for tests.")
         with serial_blas():
-            return explanatory.covariance(self.responses, self.explained.evaluation.information, self.explained.scores)
+            return self.covariance.times(np.eye(size))
 
     @property
     def _model(self) -> Explanatory:
@@ -101,11 +172,11 @@ class ExplanatoryFit(Fit):
     @cached_property
     def _parameters(self) -> pd.DataFrame:
         model = self._model
-        values = model.values(self.explained.point)
-        se = np.sqrt(np.maximum((model.tangent @ self.covariance_matrix * model.tangent).sum(1), 0))
+        with serial_blas():
+            values, se = model.values(self.explained.point), np.sqrt(self.covariance.variances(model.tangent))
         z = values / np.where(se > 0, se, np.nan)
-        table = pd.DataFrame([(self.reference, *key) for key in model.keys], columns=["group", "lhs", "op", "rhs"])
-        return table.assign(estimate=values, se=se, z=z, p=2 * ndtr(-np.abs(z)), free=model.free)
+        numbers = {"estimate": values, "se": se, "z": z, "p": 2 * ndtr(-np.abs(z)), "free": model.free}
+        return estimates.by_group_and_parameter(model.table, numbers, model.shown, model.keys)
 
     @cached_property
     def _indices(self) -> pd.Series:
@@ -119,29 +190,35 @@ class ExplanatoryFit(Fit):
     def _by_group(self) -> pd.DataFrame:
         sampling = self.responses.sampling
         columns = {"n": sampling.sizes.astype(int), "clusters": sampling.clusters.astype(int)}
-        return pd.DataFrame(columns, pd.Index(self.groups, name="group")).assign(loglik=self._indices["loglik"])
+        return pd.DataFrame(columns, pd.Index(self.groups, name="group")).assign(loglik=self.explained.evaluation.value)
 
     def __str__(self) -> str:
-        responses, indices, table = self.responses, self._indices, self._parameters
+        responses, indices, table = self.responses, self._indices, self.coefficients
+        grouped = len(self.groups) > 1
+        level = f", {self.level}{' level' * ('equal' not in self.level)}" * grouped
         heading = (
-            f"{wording.model_title(self._model.table)} with predictors: {wording.sample_phrase(responses)}. Estimated "
-            f"by {wording.ESTIMATORS['ml']}, with {self._model.size} free parameters. "
+            f"{wording.model_title(self._model.table)} with predictors{level}: {wording.sample_phrase(responses)}. "
+            f"Estimated by {wording.ESTIMATORS['ml']}, with {self._model.size} free parameters. "
             f"{wording.design_sentence(responses)}"
         )
         criteria = f" AIC {indices['aic']:,.1f}, BIC {indices['bic']:,.1f}." if "aic" in indices else ""
         rows = [
             [
                 f"{lhs} {op} {rhs}",
+                *["(equal)" if group is None else str(group)] * grouped,
                 *(text.number(each, _digits(se)) for each in (value, se)),
                 text.number(z),
                 text.p_value(p),
             ]
-            for _, lhs, op, rhs, value, se, z, p, _ in table[table["op"] == "~"].itertuples(index=False)
+            for group, lhs, op, rhs, value, se, z, p in table.itertuples(index=False)
         ]
+        most = _MOST_ROWS if grouped else len(rows)
         return text.join(
             text.paragraph(heading),
             f"Log-likelihood {indices['loglik']:,.2f}.{criteria}",
-            text.table(["Coefficient", "Estimate", "SE", "z", "p"], rows),
+            text.table(["Coefficient", *["Group"] * grouped, "Estimate", "SE", "z", "p"], rows[:most], 1 + grouped)
+            + f"\n{len(rows) - most:,} more in .coefficients" * (len(rows) > most),
+            means_text(self.means) if self.has_means else "",
             text.section("Answer categories, from low to high", wording.category_lines(responses)),
             text.section("Notes", self.notes),
         )

@@ -1,5 +1,6 @@
 """A fitted model, as users see it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mi_toolkit.data.responses import Responses
+from mi_toolkit.data.responses import Chunk, Responses
 from mi_toolkit.estimators.factor_scores import factor_scores, score_reliability
 from mi_toolkit.estimators.likelihood import Likelihood
 from mi_toolkit.inference import estimates, m2
 from mi_toolkit.inference.covariance import Covariance
 from mi_toolkit.inference.indices import fit_indices, group_indices, information_criteria, pattern_test, srmr
+from mi_toolkit.model.identification import Named
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
@@ -125,8 +127,7 @@ class Fit(text.Printable):
 
         With `group`, that group's rows and the parameters that bear on it.
         """
-        solution = self.view
-        responses, model = solution.responses, solution.model
+        responses, model = self.responses, self._free_parameters
         groups = range(len(self.groups)) if group is None else [responses.groups.find(group)]
         columns = np.setdiff1d(model.blocks.positions[list(groups)], [-1])
         chosen = np.isin(responses.sampling.group, groups)
@@ -136,15 +137,25 @@ class Fit(text.Printable):
             f"{len(rows):,} × {len(columns):,} scores",
             "Ask for one group at a time, with group=.",
         )
-        scores, jacobian = np.zeros((len(rows), len(columns))), solution.jacobian()
-        for chunk in (chunk for chunk in responses.chunks if chunk.group in groups):
+        scores = np.zeros((len(rows), len(columns)))
+        for chunk, local in self._local_scores(groups):
             positions = model.blocks.positions[chunk.group]
-            local = solution.estimator.scores(solution.canonical, chunk) @ jacobian[chunk.group][:, positions >= 0]
             places = np.ix_(
                 np.searchsorted(rows, responses.rows[chunk.rows]), np.searchsorted(columns, positions[positions >= 0])
             )
-            scores[places] = responses.by_row(chunk, local)
+            scores[places] = local[:, positions >= 0]
         return pd.DataFrame(scores, responses.data.index[rows], [model.parameter_names[k] for k in columns], copy=False)
+
+    def _local_scores(self, groups: Iterable[int]) -> Iterator[tuple[Chunk, np.ndarray]]:
+        """The chunks of these groups, each with its rows' scores by the group's local parameters."""
+        solution, jacobian = self.view, self.view.jacobian()
+        for chunk in (chunk for chunk in self.responses.chunks if chunk.group in groups):
+            local = solution.estimator.scores(solution.canonical, chunk) @ jacobian[chunk.group]
+            yield chunk, self.responses.by_row(chunk, local)
+
+    @property
+    def _free_parameters(self) -> Named:
+        return self.view.model
 
     def factor_scores(self, method: str = "eap") -> pd.DataFrame:
         """`score, se` for every row of the data, on its index and on the fit's scale; NaN for rows left out.
@@ -253,10 +264,7 @@ class Fit(text.Printable):
     def _estimates_text(self) -> str:
         solution = self.solution
         if len(self.groups) > 1 and not estimates.without_means(solution.model).any():
-            means = self.means
-            rows = [[str(row[0]), row[1], *map(text.number, row[2:])] for row in means.itertuples(index=False)]
-            header = ["Group", "Factor", "Mean", "SE", "Variance", "SE", "Centred", "SE"]
-            return text.table(header, rows, left=2) + "\n" + text.paragraph(means.attrs["high_score"])
+            return means_text(self.means)
         table, loadings = solution.table, solution.standardized[:, solution.table.loadings]
         ranges = [loadings[table.present[:, k], k] for k in table.loadings]
         summaries = (np.median, np.min, np.max)[: 3 if len(self.groups) > 1 else 1]
@@ -264,6 +272,12 @@ class Fit(text.Printable):
         return text.table(
             ["Standardized loading", *(["Median", "Lowest", "Highest"] if len(summaries) > 1 else ["Estimate"])], rows
         )
+
+
+def means_text(means: pd.DataFrame) -> str:
+    rows = [[str(row[0]), row[1], *map(text.number, row[2:])] for row in means.itertuples(index=False)]
+    header = ["Group", "Factor", "Mean", "SE", "Variance", "SE", "Centred", "SE"]
+    return text.table(header, rows, left=2) + "\n" + text.paragraph(means.attrs["high_score"])
 
 
 def fit_phrase(indices: pd.Series) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import mi_toolkit as mi
+from mi_toolkit.numerics.arrowhead import apply
 from tests.support import CLUSTERED, REFERENCE, stored
 
 ITEMS = ["i1", "i2", "i3", "i4"]
@@ -77,14 +78,14 @@ def test_matches_glmer(case):
 
 @pytest.mark.parametrize("item_type", TYPES)
 def test_derivatives_match_numerical_ones(item_type):
-    found = fit(item_type, predictors="x", dif={"i2": "f*x"}, design=CLUSTERED).explained
-    random = np.random.default_rng(0)
+    found = fit(item_type, group="group", level="scalar", predictors="x", dif={"i2": "f*x"}, design=CLUSTERED).explained
+    units, blocks, random = found.units, found.units.model.blocks, np.random.default_rng(0)
     point = found.point + random.normal(0, 0.03, len(found.point))
-    here = found.units.evaluate(point, found.quadrature, True)
-    for step in random.normal(0, 1e-5, (3, len(point))):
-        up, down = (found.units.evaluate(point + sign * step, found.quadrature) for sign in (1, -1))
-        close((up.loglik - down.loglik) / 2, found.units.weights @ here.scores @ step, rtol=1e-5)
-        close(found.units.weights @ (down.scores - up.scores) / 2, here.information @ step, rtol=1e-5, atol=1e-9)
+    here = units.evaluate(point, found.spacing, True)
+    for step in random.normal(0, 1e-4, (3, len(point))):
+        up, down = (units.evaluate(point + sign * step, found.spacing) for sign in (1, -1))
+        close((up.loglik - down.loglik) / 2, blocks.gather(here.gradient) @ step, rtol=1e-4)
+        close((down.gradient - up.gradient) / 2, apply(here.information, blocks.spread(step)), rtol=1e-4, atol=1e-7)
 
 
 @pytest.mark.parametrize("item_type", ["graded_logit", "2pl", "gpcm"])
@@ -179,10 +180,14 @@ def test_missing_predictors_scores_and_printing():
         ({"predictors": "log(x)"}, "not finite"),
         ({"predictors": "x + center(x)"}, "not identified"),
         ({"predictors": "x", "dif": dict.fromkeys(ITEMS, "x")}, "not identified"),
-        ({"predictors": "x", "group": "group"}, "no group="),
+        ({"predictors": "x + group", "group": "group"}, "both the group and a predictor"),
+        ({"predictors": "x", "group": "group", "equal": "regressions"}, "share the factor's unit"),
+        ({"predictors": "x", "group": "group", "level": "scalar", "equal": "dif"}, "no such coefficients"),
+        ({"group": "group", "level": "scalar", "equal": "regressions"}, "no predictors"),
+        ({"predictors": "x", "equal": "regressions"}, "with group="),
+        ({"predictors": "x", "group": "group", "equal": "scales"}, "theta"),
         ({"predictors": "x", "estimator": "wlsmv"}, "by ML"),
         ({"predictors": "x", "item_type": "nominal"}, "takes no predictors"),
-        ({"predictors": "x", "model": "f =~ i1 + i2 + i3 + i4; i1 ~~ 2*i1"}, "residual variances"),
         ({"predictors": "x", "model": {"a": ITEMS[:2], "b": ITEMS[2:]}}, "one factor"),
         ({"dif": {"i9": "x"}}, "not in the data"),
         ({"dif": {"i1": "x", ("i1", "i2"): "x"}}, "twice"),
@@ -202,13 +207,12 @@ def test_an_infinite_effect_is_no_result(item_type):
         mi.fit(data, ITEMS, item_type=item_type, dif={"i2": "group"})
 
 
-def test_what_takes_the_trait_for_standard_normal_is_refused(tmp_path):
+def test_what_takes_the_trait_for_standard_normal_is_refused():
     result = fit(predictors="x")
     calls = [
         *(mi.item_fit, mi.person_fit, mi.local_dependence, mi.pattern_counts, mi.plausible_values, mi.impute),
         *(mi.effect_sizes, mi.modification_indices, mi.item_parameters, mi.scale_summary, mi.export, mi.simulate),
         lambda each: mi.score_test(each, "x"),
-        lambda each: mi.report(each, tmp_path / "report.html"),
         lambda each: each.factor_scores(),
         lambda each: each.means,
     ]
