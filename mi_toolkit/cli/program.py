@@ -1,12 +1,18 @@
 """The process behind `mi-toolkit` and `python -m mi_toolkit`."""
 
+import gc
+import os
+import sys
+
 from mi_toolkit import interrupts
 
 
 def run() -> int:
-    """The command's exit status. Unlike `main`, this takes over the process's handling of Ctrl-C."""
+    """The command's exit status. Unlike `main`, this takes over the process: its Ctrl-C and its collector."""
     try:
         interrupts.watch()
+        _spare_modules()
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # every analysis would stop the others: see serial_blas
         from mi_toolkit.cli.main import main
 
         status = main()
@@ -14,4 +20,19 @@ def run() -> int:
         if not (interrupts.pressed() or isinstance(error, KeyboardInterrupt)):
             raise
         return interrupts.STATUS
+    finally:
+        gc.freeze()  # Python's exit then leaves the memory to the operating system
     return interrupts.STATUS if interrupts.pressed() else status
+
+
+def _spare_modules() -> None:
+    """Keep the garbage collector from searching what was imported again and again, which is a sixth of a short run."""
+    loaded = 0
+
+    def freeze_after_imports(phase: str, _: object) -> None:
+        nonlocal loaded
+        if phase == "stop" and len(sys.modules) > loaded:
+            loaded = len(sys.modules)
+            gc.freeze()
+
+    gc.callbacks.append(freeze_after_imports)

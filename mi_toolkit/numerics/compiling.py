@@ -9,6 +9,7 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 from mi_toolkit import interrupts, progress
@@ -30,7 +31,9 @@ class _OnDisk(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            found = super().load_overload(sig, target_context)
+            # numba's own method first loads the whole compiler, though compiled code needs only the runtime.
+            rtsys.initialize(target_context)
+            found = self._load_overload(sig, target_context)
         except Exception:  # a damaged pickle can raise anything
             found = None
             with suppress(OSError):

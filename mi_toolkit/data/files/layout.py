@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-import chardet
-import clevercsv
-
 from mi_toolkit.data.files.cells import usual_decimal
 from mi_toolkit.data.files.header import find_header
 from mi_toolkit.errors import InputError
@@ -16,6 +13,7 @@ from mi_toolkit.errors import InputError
 _BLOCK = 1 << 16
 _SAMPLE_LINES = 100
 _LONGEST_LINE = 1 << 20
+_OTHER_SEPARATORS = ";\t|"
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,7 @@ class Layout:
 def find_layout(path: Path, encoding: str | None) -> Layout:
     """Look at a file's beginning. chardet names the encoding and CleverCSV the separator."""
     if encoding is None:
-        web = chardet.EncodingEra.MODERN_WEB
-        encoding = chardet.detect(_telling_bytes(path), encoding_era=web, prefer_superset=True)["encoding"]
+        encoding = _encoding(_telling_bytes(path))
     lines = []
     if encoding is not None:
         encoding = codecs.lookup(encoding).name
@@ -44,8 +41,7 @@ def find_layout(path: Path, encoding: str | None) -> Layout:
         raise InputError(
             "It is a binary file, not text. Give it the extension of its real format, or export it as CSV."
         )
-    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|") if sample.strip() else None
-    separator = (dialect and dialect.delimiter) or ","
+    separator = _separator(sample)
     reader = csv.reader(lines, delimiter=separator)
     rows, ends = [], []
     for row in reader:
@@ -53,6 +49,24 @@ def find_layout(path: Path, encoding: str | None) -> Layout:
         ends.append(reader.line_num)
     at, names = find_header(rows)
     return Layout(encoding, separator, usual_decimal(chain(*rows[at + 1 :]), separator), ends[at], names)
+
+
+def _encoding(telling: bytes) -> str | None:
+    if not telling:
+        return "utf-8"
+    import chardet
+
+    return chardet.detect(telling, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
+
+
+def _separator(sample: str) -> str:
+    # Importing CleverCSV takes longer than most fits, so it is asked only if there is a choice.
+    if not sample.strip() or not any(other in sample for other in _OTHER_SEPARATORS):
+        return ","
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample, delimiters="," + _OTHER_SEPARATORS)
+    return (dialect and dialect.delimiter) or ","
 
 
 def _telling_bytes(path: Path) -> bytes:
