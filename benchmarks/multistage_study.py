@@ -1,6 +1,7 @@
 """The size and power of the score tests in a multistage test, after the design of Debelak and Debeer.
 
-    python benchmarks/multistage_study.py {size,power,hard} [--samples N] [--draws N] [--asymptotic] [--uncorrected]
+    python benchmarks/multistage_study.py {size,power,hard} [--samples N] [--draws N] [--save FILE]
+        [--asymptotic | --uncorrected]
 
 A 1-3-3 test of 2PL items, with modules of 9, 18 or 36 items, taken by two groups with 200, 500 or 1,000 people in all.
 Impact puts the groups' means one SD apart. With DIF, four items in nine differ by 0.3 in a or by 0.6 in b, half of them
@@ -11,6 +12,7 @@ of tests that reject at 5%: of items without and with DIF, of all items together
 import argparse
 import itertools
 import os
+from pathlib import Path
 
 os.environ["NUMBA_NUM_THREADS"] = "1"
 
@@ -20,8 +22,8 @@ from scipy.special import expit
 from scipy.stats import chi2
 
 import mi_toolkit as mi
-from mi_toolkit.api.calibrated import calibrated_test
 
+OUTCOMES = ["clean", "biased", "together", "flagged"]
 LEVELS = (0, -1, 0, 1, -1, 0, 1)  # the mean difficulty of each module
 DESIGN = {"n": (200, 500, 1000), "length": (9, 18, 36), "impact": (0, 1)}
 HARD = {
@@ -92,30 +94,41 @@ def uncorrected(data, bank, abilities):
     return pd.Series(p)
 
 
-def run(cell, number, flags):
-    """Each test's rejection rates in one cell."""
-    rows = []
-    for seed in range(flags.samples):
-        data, bank, biased = sample([number, seed], **cell)
-        if flags.asymptotic:
-            varied = [item for item in bank.index if data[item].nunique() == 2]
-            try:
-                tests = {"asymptotic": mi.score_test(mi.fit(data, varied, item_type="2pl"), "x", seed=seed)}
-            except mi.ConvergenceError:
-                continue  # the table counts the samples that remain
-        else:
-            tests = {
-                method: calibrated_test(data, bank, "x", method=method, draws=flags.draws, seed=seed)
-                for method in ("bootstrap", "permutation")
-            }
-        found = {name: (test.items["p"], test.p <= 0.05, bool(test.flagged)) for name, test in tests.items()}
-        if flags.uncorrected:
-            found["uncorrected"] = (uncorrected(data, bank, tests["bootstrap"].abilities), np.nan, np.nan)
-        for name, (p, together, flagged) in found.items():
-            rates = (p <= 0.05).groupby(biased).mean().reindex([False, True])
-            rows.append((name, *rates, float(together), float(flagged)))
-    tests = pd.DataFrame(rows, columns=["test", "clean", "biased", "together", "flagged"]).groupby("test")
-    return (100 * tests.mean()).assign(samples=tests.size())
+def run(cell, seeds, flags):
+    """Yield each test's outcome in one sample of a cell: its name and the OUTCOMES, as shares."""
+    (data, bank, biased), seed = sample(seeds, **cell), seeds[1]
+    if flags.asymptotic:
+        varied = [item for item in bank.index if data[item].nunique() == 2]
+        try:
+            tests = {"asymptotic": mi.score_test(mi.fit(data, varied, item_type="2pl"), "x", seed=seed)}
+        except mi.ConvergenceError:
+            return  # the table counts the samples that remain
+    else:
+        tests = {
+            method: mi.calibrated_test(data, bank, "x", method=method, draws=flags.draws, seed=seed)
+            for method in ("bootstrap", "permutation")
+        }
+    found = {name: (test.items["p"], test.p <= 0.05, bool(test.flagged)) for name, test in tests.items()}
+    if flags.uncorrected:
+        found["uncorrected"] = (uncorrected(data, bank, tests["bootstrap"].abilities), np.nan, np.nan)
+    for name, (p, together, flagged) in found.items():
+        yield name, *(p <= 0.05).groupby(biased).mean().reindex([False, True]), float(together), float(flagged)
+
+
+def simulate(cells, names, flags):
+    """A row for each sample and test. All cells advance together, and `--save` keeps the rows of finished rounds."""
+    saved = flags.save and flags.save.exists()
+    rounds = [pd.read_csv(flags.save)] if saved else []
+    for seed in range(rounds[0]["sample"].max() + 1 if saved else 0, flags.samples):
+        rows = [
+            (*key, seed, *outcome)
+            for number, (key, cell) in enumerate(cells.items())
+            for outcome in run(cell, [number, seed], flags)
+        ]
+        rounds.append(pd.DataFrame(rows, columns=[*names, "sample", "test", *OUTCOMES]))
+        if flags.save:
+            rounds[-1].to_csv(flags.save, mode="a", header=not flags.save.exists(), index=False)
+    return pd.concat(rounds).query("sample < @flags.samples")
 
 
 def main():
@@ -123,6 +136,7 @@ def main():
     parser.add_argument("study", choices=["size", "power", "hard"])
     parser.add_argument("--samples", type=int, default=500, help="in each cell")
     parser.add_argument("--draws", type=int, default=999)
+    parser.add_argument("--save", type=Path, help="a CSV file of outcomes, from which the same command goes on")
     other = parser.add_mutually_exclusive_group()
     other.add_argument("--asymptotic", action="store_true", help="run mi.score_test instead, on the short modules")
     other.add_argument("--uncorrected", action="store_true", help="add a test of scores that are only centred")
@@ -131,18 +145,21 @@ def main():
     design = DESIGN | {"length": (9,)} if flags.asymptotic else DESIGN
     design = {"dif": ("a", "b")} | design if flags.study == "power" else design
     cells = {values: dict(zip(design, values, strict=True)) for values in itertools.product(*design.values())}
-    cells, names = (HARD, ["case"]) if flags.study == "hard" else (cells, list(design))
-    results = {key: run(cell, number, flags) for number, (key, cell) in enumerate(cells.items())}
-    table = pd.concat(results, names=names).dropna(axis=1, how="all")
+    names = list(design)
+    if flags.study == "hard":
+        cells, names = {(case,): cell for case, cell in HARD.items()}, ["case"]
+    by_cell = simulate(cells, names, flags).groupby([*names, "test"], sort=False)
+    table = (100 * by_cell[OUTCOMES].mean()).dropna(axis=1, how="all").assign(samples=by_cell.size())
     print(table.unstack("test").round(1).to_string(), end="\n\n")
     if flags.study == "power":
         print(table.groupby(["dif", "n", "impact", "test"]).mean().unstack("test").round(1).to_string())
     if flags.study == "size":
         print(table.groupby(["test", "impact"]).mean().round(1).to_string(), end="\n\n")
-        summary = table.drop(columns="samples").groupby("test").agg(["mean", "max"])
-        print(summary.round(1).to_string())
-        if (summary["clean"] > [6, 9]).drop("uncorrected", errors="ignore").any(axis=None):
-            raise SystemExit("The items' size is above 6% on average, or above 9% in a cell.")
+        rates = table.drop(columns="samples")
+        print(rates.groupby("test").agg(["mean", "max"]).round(1).to_string())
+        rates = rates.drop("uncorrected", level="test", errors="ignore")
+        if (rates.groupby(["test", "impact"]).mean() > 6).any(axis=None) or (rates > 9).any(axis=None):
+            raise SystemExit("A size is above 6% on average, with or without impact, or above 9% in a cell.")
 
 
 if __name__ == "__main__":

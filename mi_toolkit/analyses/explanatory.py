@@ -12,6 +12,7 @@ from mi_toolkit.model.constraints import Constraints, read_free
 from mi_toolkit.model.direction import start_values
 from mi_toolkit.model.effects import explain
 from mi_toolkit.model.identification import identify
+from mi_toolkit.model.model import Model
 from mi_toolkit.model.regressions import Regressions, Request
 from mi_toolkit.numerics.arrowhead import Arrowhead, apply
 from mi_toolkit.results.explanatory import ExplanatoryFit
@@ -26,6 +27,11 @@ def fit_explanatory(
         model = identify(table, Constraints(equal, exempt, problem.reference, "theta"))
     else:
         model = problem.model(equal, exempt)
+    if request.equal and not _share_a_unit(model):
+        raise InputError(
+            "Coefficients can be equal across groups only if the groups share the factor's unit, which they do not in "
+            f'the {model.constraints.name} model. Choose a tighter level, such as level="scalar".'
+        )
     rated = [table.loadings[j] for j, each in enumerate(table.types) if each.rating_scale]
     if (model.index[:, rated] >= 0).any() or (model.fixed[:, rated] != 1)[table.present[:, rated]].any():
         raise InputError("With predictors, a rating scale's slopes are 1. Remove what the model text says about them.")
@@ -50,6 +56,12 @@ def fit_explanatory(
     return ExplanatoryFit(explained, problem.options, (*notes, *_notes(explained, regressions)), request, regressions)
 
 
+def _share_a_unit(model: Model) -> bool:
+    """Whether the items link the groups' scales, so that none needs a variance of 1 of its own."""
+    linked = np.count_nonzero(model.index[:, model.table.factor_variances] < 0) <= 1
+    return bool(linked) or {"loadings", "factor_variances"} <= model.constraints.equal
+
+
 def _notes(explained: Explained, regressions: Regressions) -> list[str]:
     units, model = explained.units, explained.units.model
     values, table, (factor,) = model.values(explained.point), model.table, model.table.factors
@@ -68,8 +80,8 @@ def _notes(explained: Explained, regressions: Regressions) -> list[str]:
         notes.append(
             f"Given its predictors, {factor} has the variance {variance:.4g}; where all are 0, the mean {mean:.4g}."
         )
-    if regressions.columns and len(values) > 1 and "loadings" not in model.constraints.equal:
-        notes.append("The groups do not share their loadings, so each one's coefficients are in units of its own.")
+    if regressions.columns and not _share_a_unit(model.measurement):
+        notes.append("The groups do not share the factor's unit, so their coefficients do not compare.")
     if table.structure.has_scales:
         unit = ": each residual variance is 1" * bool((values[:, table.residuals] == 1).all())
         notes.append(f"With predictors, estimates are in the theta parameterization{unit}.")

@@ -24,11 +24,6 @@ def fit_with_predictors(
     data: pd.DataFrame, options: Options, request: Request, equal: frozenset[str], order: Sequence[str] = ()
 ) -> ExplanatoryFit:
     require_frame(data)
-    if request.equal and "loadings" not in equal:
-        raise InputError(
-            "Coefficients can be equal across groups only if the groups share the factor's unit. Give level= as "
-            '"metric" or tighter, or add "loadings" to equal=.'
-        )
     if "scales" in equal:
         raise InputError(
             'A fit with predictors is in the theta parameterization. Use "residuals" in place of "scales".'

@@ -1,5 +1,6 @@
 """Item curves and information of a fit with predictors, by group and by the level of a predictor."""
 
+from collections.abc import Hashable
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,8 @@ class PredictorCurves:
         self.frame = responses.data[regressions.columns].iloc[responses.rows]
         with_dif = used_columns(self.frame, [term for dif in regressions.dif for term in dif.location + dif.slope])
         self.by: Any = next(iter(with_dif), None)
+        if not isinstance(by, Hashable):
+            raise InputError(f"by= takes the name of one column, not a {type(by).__name__}.")
         if by is not None and by == responses.group_column:
             self.by = None
         elif by is not None and (by := find_column(responses.data.columns, by, "predictor")) in with_dif:
@@ -82,7 +85,10 @@ class PredictorCurves:
             return np.average(self.model.predictors, 0, weight)
         both = self.frame.iloc[np.tile(np.arange(len(weight)), 2)].copy()
         both.iloc[len(weight) :, list(both.columns).index(self.by)] = value
-        columns = self.regressions.coded(Coder(both, np.append(weight, 0 * weight)))[0]
+        try:
+            columns = self.regressions.coded(Coder(both, np.append(weight, 0 * weight)))[0]
+        except InputError:
+            raise InputError(f"The formulas have no value where {self.by} is {value}. Change at=.") from None
         return np.array([np.average(column[len(weight) :], weights=weight) for column in columns.values()])
 
     def _curves(self, groups: list[int], levels: list[Any]) -> tuple[np.ndarray, dict[tuple[int, Any], np.ndarray]]:
@@ -121,13 +127,16 @@ class PredictorCurves:
         if count > MOST_CURVES and self.chosen:
             raise InputError(f"A panel shows up to {MOST_CURVES} curves, not {count}. Name fewer with at= or groups=.")
         if items is None and self.by is not None and not information:
-            items = [names[j] for j in np.flatnonzero(self.model.has_dif)[:MOST_PANELS]]
+            entries = [
+                dif for dif in self.regressions.dif if self.by in used_columns(self.frame, dif.location + dif.slope)
+            ]
+            items = [names[j] for j in sorted({j for dif in entries for j in dif.items})[:MOST_PANELS]]
         shown = [-1] if items is None and information else panel_items(names, items)
         groups = self.groups[:MOST_CURVES]
         trait, found = self._curves(groups, list(self.levels)[:MOST_CURVES])
         bands = []
         for (g, level), limits in found.items():
-            parts = [str(labels[g])] * (len(labels) > 1)
+            parts = [f"{self.responses.group_column} = " * (self.by is not None) + str(labels[g])] * (len(labels) > 1)
             parts += [f"{self.by} = {level:{'.4g' * isinstance(level, float)}}"] if self.by is not None else []
             bands.append(Band(", ".join(parts), limits[:, int(information), shown]))
         title = f"{'Information' if information else 'Item curves'}, with 95% bands"

@@ -86,6 +86,13 @@ def test_item_predictors_are_shared_with_the_thresholds():
         fit("rasch", level="scalar", free="i1", **options)
 
 
+def test_equal_coefficients_need_a_shared_unit():
+    options = {"predictors": "x", "equal": "regressions"}
+    assert len(fit("rasch", group="group", **options).coefficients) == 1
+    with pytest.raises(mi.InputError, match="share the factor's unit"):  # binary items' scales absorb equal loadings
+        mi.fit(sample(2), ITEMS, "group", level="metric", **options)
+
+
 def test_a_predictor_that_is_constant_in_a_group_is_refused():
     data = sample().assign(wealth=lambda frame: frame["group"].map({"g1": 1.0, "g2": 3.0, "g3": 4.0}))
     with pytest.raises(mi.InputError, match="must vary within each group"):
@@ -138,7 +145,7 @@ def test_plots_name_their_curves_and_refuse_what_they_cannot_show():
     result = mi.fit(gappy(), ITEMS, "group", level="strict", predictors="x", dif={"i2": "side"}, equal="dif")
     figure = result.plot_curves()
     assert [axes.get_title() for axes in figure.axes] == ["i2"]
-    assert [text.get_text() for text in figure.legends[0].texts] == [f"g1, side = {level}" for level in "abc"]
+    assert [text.get_text() for text in figure.legends[0].texts] == [f"group = g1, side = {level}" for level in "abc"]
     assert len(result.plot_information(by="group").axes[0].lines) == 3
     for options, message in (
         ({"by": "x"}, "No item has DIF on 'x'"),
