@@ -14,8 +14,7 @@ from mi_toolkit.data.routing import routing
 from mi_toolkit.errors import ConvergenceError
 from mi_toolkit.estimators.polychoric import polychorics
 from mi_toolkit.estimators.solve import Outcome
-from mi_toolkit.inference.adjustment import Projection
-from mi_toolkit.inference.comparison import Test, difference, own_projection
+from mi_toolkit.inference.comparison import difference
 from mi_toolkit.model.axes import principal_axes, rough_matrices
 from mi_toolkit.model.exploratory import Exploratory
 from mi_toolkit.model.model import Model
@@ -24,7 +23,6 @@ from mi_toolkit.results.exploratory import ExploratoryFit, rotated_or_failure
 from mi_toolkit.results.factor_counts import COLUMNS, FactorCounts
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.options import Options
-from mi_toolkit.solution.contract import Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,24 +78,6 @@ def contains(loose: Fit, tight: Fit) -> bool:
     return not structure.covariances and len(structure.factors) <= len(model.table.factors)
 
 
-def difference_across(tight: Solution, loose: Solution) -> Test:
-    """The difference test of nested models that have different factors.
-
-    With a design, two such likelihoods have no canonical parameters in common. The LR statistic is then divided by
-    the mean design effect of the parameters that the looser one adds, the difference in `tr(A⁻¹B)` over df.
-    """
-    if not (tight.estimator.likelihood and tight.responses.sampling.design.complex):
-        return difference(tight, loose)
-    df, raw = loose.model.size - tight.model.size, 2 * float(loose.value.sum() - tight.value.sum())
-    effect = (_trace(own_projection(loose)) - _trace(own_projection(tight))) / df
-    if loose.worse_than(tight) or effect <= 0:
-        raise ConvergenceError(
-            "The models give no difference test: the looser one fits worse, or the design effect of what it adds is "
-            'not positive. Use estimator="wlsmv".'
-        )
-    return Test(max(raw, 0.0) / effect, df)
-
-
 def compare_counts(plain: Problem, models: list[Exploratory]) -> FactorCounts:
     """Fit the models, which are in rising order, and test each against the next."""
     fits: dict[int, Fit | ConvergenceError] = {}
@@ -113,7 +93,7 @@ def compare_counts(plain: Problem, models: list[Exploratory]) -> FactorCounts:
         own = [note for note in fit.notes if note not in problem.notes] if isinstance(fit, Fit) else [str(fit)]
         if isinstance(fit, Fit) and isinstance(following, Fit):
             try:
-                test = difference_across(fit.solution, following.solution)
+                test = difference(fit.solution, following.solution)
                 rows[count] |= {"diff_chi2": test.chi2, "diff_df": test.df, "diff_p": test.p}
             except ConvergenceError:
                 own.append(
@@ -132,8 +112,3 @@ def _eigenvalues(plain: Problem) -> pd.DataFrame | None:
     correlations = polychorics(responses).statistics[:, len(responses.threshold_item) :]
     axis = principal_axes(*rough_matrices(responses), 1)[0]
     return parallel_analysis(responses, correlations, (axis @ axis.T)[responses.pairs], 1, 0)[1]
-
-
-def _trace(projection: Projection) -> float:
-    shared = sum(np.vdot(outer @ projection.middle, outer) for outer in projection.outer)
-    return float(shared + sum(map(np.trace, projection.inner)))

@@ -105,7 +105,7 @@ class Tester:
             (differing_moves if by_group else impact_moves)(solution, moves),
         )
         both = np.concatenate([tested, nuisance], axis=2)
-        scores, information = SCORES[solution.estimator.name](
+        scores, information = SCORES[type(solution.estimator)](
             solution.estimator, solution.table, standardized, both, not by_group
         )
         return Source(solution, standardized, tested.copy(), scores, information)

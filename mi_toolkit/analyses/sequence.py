@@ -11,7 +11,7 @@ from mi_toolkit.analyses.problem import Problem
 from mi_toolkit.analyses.score_test import Tester
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError, one_of
-from mi_toolkit.inference.comparison import difference, require_nested
+from mi_toolkit.inference.comparison import Test, difference, require_nested
 from mi_toolkit.inference.indices import rmsea
 from mi_toolkit.inference.score.covariate import Covariate
 from mi_toolkit.model.constraints import levels_for, read_free
@@ -43,15 +43,19 @@ def run_sequence(problem: Problem, levels: list[str], limits: Limits, estimator:
     rows: dict[str, dict[str, float]] = {
         level: fit.indices.to_dict() if isinstance(fit, Fit) else {} for level, fit in fits.items()
     }
-    contributions = {}
+    contributions, errors = {}, []
     for (level, tight), (looser, loose) in pairwise(fits.items()):
         if isinstance(tight, Fit) and isinstance(loose, Fit):
             progress.report(f"Testing {level} against {looser}")
-            rows[level] |= _step(tight, loose)
+            test = _test(tight, loose)
+            rows[level] |= _step(tight, loose, test)
+            errors += [f"{test.monte_carlo_error:.2g} ({level} vs {looser})"] * bool(test.monte_carlo_error)
             parts = loose.solution.value - tight.solution.value
             if rows[level]["diff_df"] and parts.sum() > 0:
                 contributions[level] = parts / parts.sum() * rows[level]["diff_chi2"]
     notes = [note for fit in fits.values() for note in (fit.notes if isinstance(fit, Fit) else [str(fit)])]
+    if errors:
+        notes.append(f"The LR statistics use common random numbers. Their Monte Carlo errors: {', '.join(errors)}.")
     return Sequence(
         problem.responses,
         problem.table,
@@ -72,11 +76,14 @@ def with_score_tests(sequence: Sequence, covariates: list[Covariate]) -> Sequenc
     return replace(sequence, score_tests=tests, notes=(*sequence.notes, *tests.notes))
 
 
-def _step(tight: Fit, loose: Fit) -> dict[str, float]:
+def _test(tight: Fit, loose: Fit) -> Test:
     # Levels are nested by construction, but fixed values, labels and bounds can undo that.
     if tight.solution.table.structure.restricted:
         require_nested(tight.solution, loose.solution)
-    test = difference(tight.solution, loose.solution)
+    return difference(tight.solution, loose.solution)
+
+
+def _step(tight: Fit, loose: Fit, test: Test) -> dict[str, float]:
     step = {"diff_chi2": test.chi2, "diff_df": test.df, "diff_p": test.p}
     if test.df and tight.chi2_source and loose.chi2_source:
         if tight.moments is not None and loose.moments is not None and tight.moments is not tight.solution:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mi_toolkit.analyses.explanatory import difference as explanatory_difference
-from mi_toolkit.analyses.exploratory import contains, difference_across
+from mi_toolkit.analyses.exploratory import contains
 from mi_toolkit.api.explanatory import comparable, fit_with_predictors
 from mi_toolkit.api.exploratory import on_one_table, set_up_any
 from mi_toolkit.api.setup import fit_equal, require_fit, working
@@ -44,6 +44,7 @@ def fit(
     priors: Any = None,
     constraints: Any = None,
     start: Any = None,
+    seed: int = 0,
     predictors: str | None = None,
     dif: Any = None,
     item_predictors: str | None = None,
@@ -58,8 +59,8 @@ def fit(
     equal: in place of a level, any of `thresholds`, `loadings`, `intercepts`, `residuals`, `scales`,
         `residual_covariances`, `factor_variances`, `factor_covariances` and `means`.
     free: items or parameters (`"i3"`, `"f=~i3"`, `"i3|t2"`) exempt from equality, or a dict from those to groups.
-    estimator: `ml`, `wlsmv`, or `auto`: ML with WLSMV's fit indices for one factor, otherwise WLSMV.
-        `cml` is conditional ML, for the types `rasch`, `rsm` and `pcm`.
+    estimator: `ml`, `wlsmv`, or `auto`: ML with WLSMV's fit indices for one factor, and WLSMV for several
+        factors of `graded` items. `cml` is conditional ML, for the types `rasch`, `rsm` and `pcm`.
     item_type: one type or a dict by item; see `mi_toolkit.items.registry`. The default is the probit graded model.
     parameterization: `delta` or `theta`.
     reference: the group with factor mean 0 and variance 1; by default the first in sorted order.
@@ -69,6 +70,7 @@ def fit(
     constraints: by the same names, or `"g"` and `"u"` for asymptotes as probabilities: a number fixes a parameter, a
         label holds those that have it equal, and `(low, high)` bounds it. Each holds in all groups.
     start: start values, by the same names. Priors, constraints and start values are for types other than `graded`.
+    seed: for the random rules that integrate the likelihood of more than three correlated factors.
     predictors: a formula for the factor's mean, such as `"age + C(country, contr.sum)"`; `f ~ age` in model text does
         the same. This and the next three are for one factor by ML. Each group has coefficients of its own, unless
         `equal` has `regressions` (those of the factor) or `dif`; these two can go with a `level`.
@@ -94,6 +96,7 @@ def fit(
         priors,
         constraints,
         start,
+        seed,
     )
     equal, coefficients = split_equal(equal)
     kinds = read_equal(level, equal, options.has_scales)
@@ -112,7 +115,7 @@ def fit(
 
 
 def compare(tight: Fit, loose: Fit) -> pd.Series:
-    """The difference test of two nested fits to the same data: `chi2, df, p`."""
+    """The difference test of two nested fits to the same data: `chi2, df, p`, and any `monte_carlo_error`."""
     require_fit(tight, "compare")
     require_fit(loose, "compare")
     if tight.estimator != loose.estimator:
@@ -142,9 +145,8 @@ def compare(tight: Fit, loose: Fit) -> pd.Series:
         sizes = tight.solution.model.size, loose.solution.model.size
         _require_tighter(tight.solution.table, loose.solution.table, sizes)
         tight, loose = on_one_table(tight, loose)
-        if contains(loose, tight) and tight.solution.table.keys != loose.solution.table.keys:
-            return _series(difference_across(tight.solution, loose.solution))
-        require_nested(tight.solution, loose.solution)
+        if not contains(loose, tight):
+            require_nested(tight.solution, loose.solution)
         return _series(difference(tight.solution, loose.solution))
 
 
@@ -184,4 +186,5 @@ def _require_tighter(tight: Table, loose: Table, sizes: tuple[int, int]) -> None
 
 
 def _series(test: Test) -> pd.Series:
-    return pd.Series({"chi2": test.chi2, "df": test.df, "p": test.p}, dtype=float)
+    error = {"monte_carlo_error": test.monte_carlo_error} if test.monte_carlo_error else {}
+    return pd.Series({"chi2": test.chi2, "df": test.df, "p": test.p} | error, dtype=float)

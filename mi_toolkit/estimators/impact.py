@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from mi_toolkit.data.moments import cuts
 from mi_toolkit.data.responses import Chunk
 from mi_toolkit.estimators.cml import Conditional
+from mi_toolkit.estimators.factor_likelihood import FactorLikelihood
 from mi_toolkit.estimators.likelihood import Likelihood
 from mi_toolkit.estimators.polychoric import Polychorics
 from mi_toolkit.estimators.wlsmv import WLSMV
@@ -40,6 +41,36 @@ def likelihood_scores(
     return scores, None
 
 
+def several_factor_scores(
+    estimator: FactorLikelihood, table: Table, standardized: np.ndarray, moves: np.ndarray, shape: bool
+) -> Scores:
+    """The same, with the polynomials of each factor and of what the primary factors share."""
+    canonical, jacobian = estimator.canonical(table, standardized)
+    directions, estimator, tiers = jacobian @ moves, estimator.adapted(canonical), estimator.tiers
+    mixes = _axes(table.correlation_matrix(standardized), tiers.order[: tiers.primary]).T @ tiers.root(
+        table, standardized
+    )
+    mixes /= np.maximum(np.linalg.norm(mixes, axis=2, keepdims=True), 1e-100)
+
+    def scores(chunk: Chunk) -> np.ndarray:
+        found = [estimator.scores(canonical, chunk) @ directions[chunk.group]]
+        if shape:
+            first, second, third, fourth = estimator.powers(canonical, chunk, mixes[chunk.group]).transpose(2, 0, 1)
+            found += [third - 3 * first, fourth - 6 * second + 3]
+        return np.hstack(found)
+
+    return scores, None
+
+
+def _axes(correlations: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """(F, k) each factor; a covariate may also go with what the factors `among` share."""
+    axes = np.eye(correlations.shape[1])
+    if len(among) == 1:
+        return axes
+    shared = np.linalg.eigh(correlations.mean(0)[np.ix_(among, among)])[1][:, -1] / np.sqrt(len(among))
+    return np.column_stack([axes, axes[:, among] @ shared])
+
+
 def least_squares_scores(
     estimator: WLSMV, table: Table, standardized: np.ndarray, moves: np.ndarray, shape: bool
 ) -> Scores:
@@ -48,9 +79,7 @@ def least_squares_scores(
     directions = jacobian @ moves
     if shape:
         loadings, correlations = table.loading_matrix(standardized), table.correlation_matrix(standardized)
-        axes = np.eye(len(table.factors))
-        if len(axes) > 1:  # a covariate may also go with what the factors share
-            axes = np.column_stack([axes, np.linalg.eigh(correlations.mean(0))[1][:, -1] / np.sqrt(len(axes))])
+        axes = _axes(correlations, np.arange(len(table.factors)))
         slopes = loadings @ correlations @ axes
         shapes = [_shape_effects(estimator._first_step, slopes[:, :, axis]) for axis in range(axes.shape[1])]
         directions = np.concatenate([directions, *shapes], axis=2)
@@ -116,8 +145,9 @@ def conditional_scores(
     return lambda chunk: estimator.threshold_scores(canonical, chunk) @ directions[chunk.group], None
 
 
-SCORES: dict[str, Callable[..., Scores]] = {
-    "ml": likelihood_scores,
-    "wlsmv": least_squares_scores,
-    "cml": conditional_scores,
+SCORES: dict[type, Callable[..., Scores]] = {
+    Likelihood: likelihood_scores,
+    FactorLikelihood: several_factor_scores,
+    WLSMV: least_squares_scores,
+    Conditional: conditional_scores,
 }

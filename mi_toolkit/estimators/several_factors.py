@@ -1,13 +1,154 @@
-"""Marginal maximum likelihood for several factors."""
+"""Marginal maximum likelihood for several factors: the nodes follow the estimates, and get finer as those settle."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
+
+from mi_toolkit import progress
 from mi_toolkit.data.responses import Responses
-from mi_toolkit.errors import InputError
-from mi_toolkit.estimators.solve import Near, Outcome
-from mi_toolkit.model.direction import Sketch
+from mi_toolkit.errors import ConvergenceError
+from mi_toolkit.estimators.factor_likelihood import FactorLikelihood
+from mi_toolkit.estimators.nesting import in_order
+from mi_toolkit.estimators.solve import Near, Outcome, accept
+from mi_toolkit.model.direction import Sketch, start_values
 from mi_toolkit.model.model import Model
+from mi_toolkit.numerics.arrowhead import pad
+from mi_toolkit.numerics.rank import positive_definite
+from mi_toolkit.solution.integration import Audit, refine
+from mi_toolkit.solution.optimise import Optimum, State, maximise
+from mi_toolkit.solution.squares import Squares
+
+_TOLERANCE = 1e-6  # on the Newton decrement; it leaves 0.001 standard errors, which is less than integration does
+# The same for each respondent, and the error of integration, while the estimates are still settling.
+_ROUGH_TOLERANCE, _ROUGH_ERROR = 1e-4, 1e-3
+_MOVED = 2.5e-4  # the decrement that finer rules may leave: about 0.02 standard errors in the worst of 100 parameters
+_MOST_ROUNDS, _MOST_MOVES = 40, 2
 
 
-def estimate(responses: Responses, models: Sequence[Model], rough: Sketch, near: Near | None = None) -> list[Outcome]:
-    raise InputError('ML fits one factor. Use estimator="wlsmv" for this model.')
+def estimate(
+    responses: Responses, models: Sequence[Model], rough: Sketch, near: Near | None = None, seed: int = 0
+) -> list[Outcome]:
+    """Fit the models, loosest first, each starting from what the last one found."""
+    progress.report("Preparing the likelihood")
+    blank = FactorLikelihood(responses, models[0].table, seed)
+    outcomes: dict[int, Outcome] = {}
+    for k in sorted(range(len(models)), key=lambda k: -models[k].size):
+        progress.report(f"Fitting the {models[k].constraints.name} model by ML")
+        try:
+            found = _fit(models[k], blank, rough, near)
+        except ConvergenceError as error:
+            outcomes[k] = error
+            continue
+        outcomes[k] = found.solution
+        near = near if found.solution.at_limit.any() else found
+    return in_order([outcomes[k] for k in range(len(models))], rough)
+
+
+class _Round(NamedTuple):
+    """Where a round of fitting began."""
+
+    likelihood: FactorLikelihood
+    point: np.ndarray
+    least: float  # the log-likelihood there, less what its error may be
+
+
+def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None) -> Near:
+    """Each round places the nodes, refines the rules, and maximises for as long as the nodes suit the estimates."""
+    likelihood, point, curvature = blank, start_values(model, rough), None
+    if near is not None and isinstance(near.solution.estimator, FactorLikelihood):
+        likelihood, curvature = near.solution.estimator, near.curvature
+        point = near.solution.point if near.solution.model is model else _pilot(model, point, near, likelihood)
+    respondents, settling, last, moves = likelihood.stiffness.sum(), curvature is None, None, 0
+    for _ in range(_MOST_ROUNDS):
+        state = State(model, likelihood, point)
+        if not likelihood.admits(state.canonical).all():
+            break
+        likelihood = likelihood.adapted(state.canonical)
+        audit = Audit(likelihood, state.canonical)
+        allowed = likelihood.allowed_error(audit.at(likelihood.levels).sum())
+        refined = refine([(1, audit)], _ROUGH_ERROR * respondents if settling else allowed / 2)
+        merit = refined.value - _penalty(state)
+        if last is not None and merit + 2 * refined.error < last.least and not last.likelihood.finest:
+            # What the last round gained was its rules' error.
+            likelihood, point, last = last.likelihood.finer(), last.point, None
+            continue
+        likelihood = likelihood.with_levels(refined.levels)
+        last = _Round(likelihood, point, merit - 2 * refined.error - allowed)
+        curvature = _outer_products(likelihood, state.canonical) if settling or curvature is None else curvature
+        tolerance = _ROUGH_TOLERANCE * respondents if settling else _TOLERANCE
+        optimum = _climb(model, likelihood, point, curvature, tolerance)
+        point, curvature = optimum.state.point, optimum.curvature
+        if (outgrown := likelihood.outgrown(optimum.state.canonical)) or settling:
+            settling &= outgrown
+            continue
+        solution = accept(optimum, likelihood, rough)
+        if not np.array_equal(solution.point, point):  # a factor has turned round, away from its nodes
+            point = solution.point
+        elif solution.integration_error > max(allowed, 1.5 * refined.error):
+            continue
+        elif moves < _MOST_MOVES and not _stays(optimum):
+            likelihood, moves = likelihood.finer(), moves + 1
+        elif solution.integration_error <= 20 * allowed:
+            return Near(solution, curvature)
+        else:
+            break
+    raise ConvergenceError(
+        f"The {model.constraints.name} model did not converge: its estimates did not settle, or its items are too "
+        "sharp for the likelihood to be integrated. Use fewer factors or cross-loadings, or WLSMV."
+    )
+
+
+def _climb(
+    model: Model, likelihood: FactorLikelihood, start: np.ndarray, curvature: np.ndarray, tolerance: float
+) -> Optimum:
+    """Maximise, but stop once the estimates have outgrown the nodes: there the likelihood is taken to be flat."""
+    limited, evaluate = likelihood.with_levels(likelihood.levels), likelihood.evaluate
+
+    def flattened(canonical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        value, gradient = evaluate(canonical)
+        return value, gradient * (np.isfinite(value).all() and not likelihood.outgrown(canonical))
+
+    limited.evaluate = flattened  # type: ignore[method-assign]
+    optimum = maximise(model, limited, start, curvature, tolerance)
+    optimum.state.objective = likelihood
+    return optimum
+
+
+def _penalty(state: State) -> float:
+    """Of walls and priors."""
+    state.evaluation = np.zeros(len(state.canonical)), state.canonical
+    return -state.merit.sum()
+
+
+def _stays(optimum: Optimum) -> bool:
+    """Whether finer rules leave the estimates in place. Where the data say little, an accurate value is not enough."""
+    state = optimum.state
+    assert isinstance(state.objective, FactorLikelihood)
+    finer = state.objective.with_levels(state.objective.levels + 1)
+    tolerance = _MOVED * state.model.size**0.5
+    found = maximise(state.model, finer, state.point, optimum.curvature, tolerance)
+    return found.state.point is state.point
+
+
+def _outer_products(likelihood: FactorLikelihood, canonical: np.ndarray) -> np.ndarray:
+    """They are singular in a small group, and along turns of x, which change nothing."""
+    products = pad(likelihood.outer_products(canonical), likelihood.active)
+    np.einsum("gii->gi", products)[...] *= 1.001
+    return positive_definite(products)
+
+
+def _pilot(model: Model, plain: np.ndarray, near: Near, likelihood: FactorLikelihood) -> np.ndarray:
+    """The optimum of a quadratic approximation made at the last solution, which needs no data."""
+    last, curvature = near
+    target = last.canonical + np.linalg.solve(curvature, last.gradient[:, :, None])[:, :, 0]
+    approximation = Squares(likelihood.canonical, target, curvature, likelihood.active, likelihood.stiffness, 0.97)
+    try:
+        best = maximise(model, approximation, plain, curvature, tolerance=1e-2).state.point
+    except ConvergenceError:
+        return plain
+    for share in (1, 0.5, 0.1):
+        point = plain + share * (best - plain)
+        if likelihood.admits(State(model, likelihood, point).canonical).all():
+            return point
+    return plain

@@ -52,6 +52,12 @@ def adjust(raw: float, df: int, loose: Projection, tight: Projection) -> float:
     return float(scale_and_shift(raw, df, *traces(loose, tight)))
 
 
+def trace(projection: Projection) -> float:
+    """`tr(P B)`."""
+    shared = sum(np.vdot(outer @ projection.middle, outer) for outer in projection.outer)
+    return float(shared + sum(map(np.trace, projection.inner)))
+
+
 def traces(loose: Projection, tight: Projection) -> tuple[float, float]:
     """`tr(M)` and `tr(M²)`."""
     middle = block_diag(loose.middle, -tight.middle) if loose.middle.size + tight.middle.size else loose.middle

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from mi_toolkit.errors import InputError
-from mi_toolkit.inference.adjustment import Projection, adjust, project
+from mi_toolkit.errors import ConvergenceError, InputError
+from mi_toolkit.inference.adjustment import Projection, adjust, project, trace
 from mi_toolkit.inference.covariance import needs_sandwich
 from mi_toolkit.solution.contract import Solution, local_optimum
-from mi_toolkit.solution.squares import embed
+from mi_toolkit.solution.integration import refine
+from mi_toolkit.solution.squares import embed, same_canonical
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Test:
 
     chi2: float
     df: int
+    monte_carlo_error: float = 0.0  # of the raw statistic
 
     @property
     def p(self) -> float:
@@ -37,20 +39,53 @@ def require_nested(tight: Solution, loose: Solution) -> None:
 
 def difference(tight: Solution, loose: Solution) -> Test:
     """Twice the difference in the objective, corrected for the design where it is no plain χ² (Rao and Scott 1984)."""
-    df, raw = loose.model.size - tight.model.size, 2 * float(loose.value.sum() - tight.value.sum())
-    if df == 0:
+    if (df := loose.model.size - tight.model.size) == 0:
         return Test(np.nan, 0)
     if loose.worse_than(tight):
         raise local_optimum(tight, loose)
+    raw, error = _raw(tight, loose, df)
     if not needs_sandwich(tight):
-        return Test(max(raw, 0.0), df)
+        return Test(max(raw, 0.0), df, error)
     if not tight.estimator.likelihood:
         return Test(adjust(raw, df, own_projection(loose), own_projection(tight)), df)
+    if not same_canonical(tight, loose):
+        return Test(max(raw, 0.0) / _mean_effect(tight, loose, df), df, error)
     if (inside := embed(tight, loose)) is None:
         raise _not_nested(tight, loose)
     information, design = tight.estimator.variability(tight.canonical)
     wider = project(design, information, inside.jacobian, loose.model.blocks)
-    return Test(adjust(raw, df, wider, project(design, information, tight.jacobian(), tight.model.blocks)), df)
+    narrower = project(design, information, tight.jacobian(), tight.model.blocks)
+    return Test(adjust(raw, df, wider, narrower), df, error)
+
+
+def _mean_effect(tight: Solution, loose: Solution, df: int) -> float:
+    """The mean design effect of the parameters that the looser model adds: the difference in `tr(A⁻¹B)`, over df.
+
+    It is all that can be had of two likelihoods with different factors, which have no canonical parameters in common.
+    """
+    effect = (trace(own_projection(loose)) - trace(own_projection(tight))) / df
+    if effect <= 0:
+        raise ConvergenceError(
+            "The models give no difference test: the design effect of what the looser one adds is not positive. Use "
+            'estimator="wlsmv".'
+        )
+    return effect
+
+
+def _raw(tight: Solution, loose: Solution, df: int) -> tuple[float, float]:
+    """Twice the difference in the objective, and its Monte Carlo error.
+
+    With several factors both log-likelihoods are integrated again, with the same rules and random numbers, until the
+    statistic's error is under `0.02·sqrt(2·df)`, or under `0.1·sqrt(2·df)` for random rules.
+    """
+    signed = ((-1, tight), (1, loose))
+    gain = sum(sign * float(each.value.sum()) for sign, each in signed if each.audit is None)
+    if not (terms := [(sign, each.audit) for sign, each in signed if each.audit is not None]):
+        return 2 * gain, 0.0
+    sampled = any(audit.likelihood.sampled for _, audit in terms)
+    # Half for the factor 2, and half again because the error is itself estimated.
+    refined = refine(terms, (0.1 if sampled else 0.02) * np.sqrt(2 * df) / 4)
+    return 2 * (gain + refined.value), 2 * refined.error * sampled
 
 
 def _not_nested(tight: Solution, loose: Solution) -> InputError:

@@ -31,7 +31,7 @@ class Covariance:
             self.bread = Arrowhead(self.blocks, state.information(information) + bend + walls)
         except np.linalg.LinAlgError:
             # Only at a limit, which the fit's notes name, can the observed information be indefinite.
-            if not solution.at_limit.any():
+            if not (state.excess > 0).any():
                 raise
             mended = positive_definite(pad(information, estimator.active))
             self.bread = Arrowhead(self.blocks, state.information(mended) + walls)

@@ -20,6 +20,7 @@ def parameter_table(solution: Solution, covariance: Covariance) -> pd.DataFrame:
     # A parameter at its limit has no standard error.
     own_loading = (table.kind == "loadings") & (model.index >= model.blocks.shared)
     se[solution.at_limit[:, table.item] & (own_loading | (table.kind == "residuals")) & (se > 0)] = np.nan
+    se[solution.factors_at_limit[:, None] & (table.kind == "factor_covariances") & (se > 0)] = np.nan
     se[model.at_bound(solution.point)] = np.nan
     z = expansion.values / np.where(se > 0, se, np.nan)
     numbers = {"estimate": expansion.values, "se": se, "z": z, "p": 2 * ndtr(-np.abs(z)), "free": model.index >= 0}

@@ -6,9 +6,13 @@ item's loading on it. An item with one loading keeps that loading, sign and all,
 
 import numpy as np
 
+from mi_toolkit.items.types import LOADING_LIMIT
+from mi_toolkit.model.implied import statistics
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.jacobian import Entry, Jacobian
 from mi_toolkit.numerics.triangular import cholesky, inverse
+
+_STEEPEST = 5.0  # probit slope on a composite, a standardized loading of 0.98
 
 
 def composite_loadings(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, list[Entry]]:
@@ -60,6 +64,23 @@ def dependence(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, list
     return multiple, [(later, table.factor_covariances[pair], slopes)]
 
 
+def essentials(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+    """What decides the answers' probabilities whatever the factors are: thresholds and implied correlations; and for
+    types without a latent response the communalities, and the shapes, a slope in units of its item's first loading."""
+    values, jacobian = statistics(table, standardized)
+    if table.structure.has_scales:
+        return values, jacobian
+    loadings, by_loadings = composite_loadings(table, standardized)
+    entries = [(jacobian.rows, jacobian.columns, jacobian.values)]
+    entries += [(values.shape[1] + j, columns, 2 * loadings[:, j] * slopes) for j, columns, slopes in by_loadings]
+    first, sloped = table.first_loading[table.shape_item], table.shape_nature == "slope"
+    unit = np.where(sloped & table.present[:, table.shapes], standardized[:, first], 1)
+    shapes, rows = standardized[:, table.shapes] / unit, values.shape[1] + len(table.items) + np.arange(len(first))
+    entries += [(rows, table.shapes, 1 / unit), (rows, first, -shapes / unit * sloped)]
+    values = np.hstack([values, loadings**2, shapes])
+    return values, Jacobian((values.shape[1], table.standardized_size), *entries)
+
+
 def strengths(table: Table, standardized: np.ndarray, limited: bool) -> tuple[np.ndarray, Jacobian]:
     """(G, J + F − 1) what a likelihood needs below 1: the sizes of the composite loadings, then `dependence`.
 
@@ -70,9 +91,15 @@ def strengths(table: Table, standardized: np.ndarray, limited: bool) -> tuple[np
         values = np.zeros((len(standardized), len(table.items)))
         return values, Jacobian((len(table.items), table.standardized_size), (none, none, values[:, none]))
     values, entries = composite_loadings(table, standardized)
-    entries = [(rows, columns, slopes * np.sign(values[:, rows])) for rows, columns, slopes in entries]
+    stretch = np.sign(values)
+    if len(table.factors) > 1:
+        # Rules in several dimensions resolve less, so items meet the limit at a smaller slope.
+        steepest = _STEEPEST * np.array([each.family.link_scale for each in table.types])
+        stretch *= LOADING_LIMIT * np.sqrt(1 + steepest**-2)
+    values = values * stretch
+    entries = [(rows, columns, slopes * stretch[:, rows]) for rows, columns, slopes in entries]
     if len(table.factors) > 1:
         multiple, ((rows, columns, slopes),) = dependence(table, standardized)
         values = np.hstack([values, multiple])
         entries.append((rows + len(table.items), columns, slopes))
-    return np.abs(values), Jacobian((values.shape[1], table.standardized_size), *entries)
+    return values, Jacobian((values.shape[1], table.standardized_size), *entries)

@@ -88,8 +88,9 @@ class Fit(text.Printable):
     def indices(self) -> pd.Series:
         """`n, n_parameters`, the likelihood's entries, and `chi2, df, p, rmsea, rmsea_low, rmsea_high, cfi, tli, srmr`.
 
-        ML gives `loglik`; without weights or clusters also `aic, bic, aicc, sabic`, and `g2, g2_df` where answers are
-        complete and there are 5 respondents for each possible pattern. `chi2_source` says where the χ² comes from.
+        ML gives `loglik`, with its Monte Carlo `loglik_error` if it has one; without weights or clusters also
+        `aic, bic, aicc, sabic`, and `g2, g2_df` where answers are complete and there are 5 respondents for each
+        possible pattern. `chi2_source` says where the χ² comes from.
         """
         return self._indices.copy()
 
@@ -200,6 +201,8 @@ class Fit(text.Printable):
         indices = {"n": sampling.sizes.sum(), "n_parameters": size}
         if self.solution.estimator.likelihood:
             indices["loglik"] = loglik = self.solution.value.sum()
+            if self.solution.sampled:
+                indices["loglik_error"] = self.solution.integration_error
             if not sampling.design.complex:
                 indices |= information_criteria(loglik, size, indices["n"])
                 indices |= pattern_test(self.solution) if isinstance(self.solution.estimator, Likelihood) else {}

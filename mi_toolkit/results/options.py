@@ -28,6 +28,7 @@ class Options:
     priors: Any = None
     constraints: Any = None
     start: Any = None
+    seed: int = 0
 
     @property
     def has_scales(self) -> bool:
@@ -44,5 +45,7 @@ class Options:
             raise InputError(f"group= takes the name of one column, not a {type(self.group).__name__}.")
         if not isinstance(self.min_group_size, Integral) or self.min_group_size < 0:
             raise InputError(f"min_group_size={self.min_group_size!r} must be a whole number of respondents.")
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError(f"seed={self.seed!r} must be a whole number, 0 or more.")
         if self.group is None and (self.reference is not None or self.min_group_size):
             raise InputError("reference= and min_group_size= need groups. Name their column with group=.")

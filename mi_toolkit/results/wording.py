@@ -91,6 +91,13 @@ def solution_notes(solution: Solution) -> list[str]:
         if cells:
             notes.append(f"{subject}: {what} for {'; '.join(cells[:12])}{' and more' * (len(cells) > 12)}. {advice}")
 
+    note(
+        "the correlations stopped at their boundary",
+        solution.factors_at_limit[:, None],
+        ["the factors"],
+        "One factor cannot be told apart from the others there, and tests that involve this fit are approximate. Try "
+        "fewer factors.",
+    )
     if not table.structure.has_scales:
         advice = (
             "The data do not pin that item down, so tests that involve this fit are approximate. Try a simpler type."
@@ -123,7 +130,7 @@ def solution_notes(solution: Solution) -> list[str]:
         "The item hardly measures the factor there, or runs against it; tests that involve this fit are approximate.",
     )
     pairs = [table.names[column] for column in table.factor_covariances]
-    high = np.abs(standardized[:, table.factor_covariances]) > 0.99
+    high = (np.abs(standardized[:, table.factor_covariances]) > 0.99) & ~solution.factors_at_limit[:, None]
     note("the factor correlation is at or beyond 1", high, pairs, "The factors cannot be told apart there.")
     indefinite = (np.linalg.eigvalsh(table.correlation_matrix(standardized))[:, :1] < 0) & ~high.any(1, keepdims=True)
     note(
@@ -159,6 +166,11 @@ def model_notes(solution: Solution) -> list[str]:
     if not table.structure.has_scales and len(model.index) > 1 and (table.labels != "").any():
         labelled = listing((table.names[column] for column in np.flatnonzero(table.labels != "")), 3)
         notes.append(f"The labels on {labelled} hold these equal across groups too, at every level.")
+    if solution.sampled:
+        notes.append(
+            f"{model.constraints.name.capitalize()} model, ML: random rules integrate the likelihood, and the "
+            f"log-likelihood's Monte Carlo error is {solution.integration_error:.2g}."
+        )
     if specific := table.structure.specific:
         notes.append(
             f"As in a bifactor model, {listing(specific)} {'is' if len(specific) == 1 else 'are'} taken to be "

@@ -5,6 +5,7 @@ model maps its free parameters to them. Every estimator maximises: a least-squar
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -12,9 +13,11 @@ import numpy as np
 from mi_toolkit.data.responses import Chunk, Responses
 from mi_toolkit.data.variance import Block
 from mi_toolkit.errors import ConvergenceError, InputError
+from mi_toolkit.model.composites import dependence
 from mi_toolkit.model.model import Model
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.jacobian import Jacobian
+from mi_toolkit.solution.integration import Audit, Laddered, refine
 
 
 class Objective(Protocol):
@@ -72,9 +75,30 @@ class Solution:
     def responses(self) -> Responses:
         return self.estimator.responses
 
+    @property
+    def factors_at_limit(self) -> np.ndarray:
+        """(G,) where a factor's multiple correlation with the others stopped at its limit."""
+        return dependence(self.table, self.standardized)[0].max(1, initial=0) > self.estimator.loading_limit
+
+    @cached_property
+    def audit(self) -> Audit | None:
+        """For a likelihood that has a rule for each answer pattern."""
+        return Audit(self.estimator, self.canonical) if isinstance(self.estimator, Laddered) else None
+
+    @cached_property
+    def integration_error(self) -> float:
+        """Of such a log-likelihood, and otherwise 0."""
+        return 0.0 if self.audit is None else refine([(1, self.audit)]).error
+
+    @property
+    def sampled(self) -> bool:
+        """Whether that error is a Monte Carlo error."""
+        return self.audit is not None and self.audit.likelihood.sampled
+
     def worse_than(self, other: "Solution") -> bool:
-        """By more than rounding, quadrature and the give of the limits on loadings and scales can explain."""
-        return bool(self.value.sum() < other.value.sum() - 0.025 - 1e-9 * abs(other.value.sum()))
+        """By more than rounding, integration and the give of the limits on loadings and scales can explain."""
+        slack = 0.025 + 1e-9 * abs(other.value.sum()) + 3 * (self.integration_error + other.integration_error)
+        return bool(self.value.sum() < other.value.sum() - slack)
 
     def jacobian(self) -> np.ndarray:
         """(G, m, L) canonical by local parameters. Large, so it is not kept."""

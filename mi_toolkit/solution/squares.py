@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mi_toolkit.errors import ConvergenceError, InputError, listing
+from mi_toolkit.model.composites import essentials
 from mi_toolkit.model.direction import rescale_factor, rescale_items
 from mi_toolkit.model.identification import identify
 from mi_toolkit.model.implied import residual_shares
@@ -47,16 +48,27 @@ class Squares:
         return self.weight
 
 
+def same_canonical(tight: Solution, loose: Solution) -> bool:
+    """Whether canonical parameters mean the same in both. A likelihood's depend on the model's factors."""
+    if not loose.estimator.likelihood or len(tight.table.factors) == len(loose.table.factors) == 1:
+        return True
+    return tight.table.keys == loose.table.keys and np.array_equal(
+        tight.canonical, loose.estimator.canonical(loose.table, tight.standardized)[0]
+    )
+
+
 def embed(tight: Solution, loose: Solution) -> State | None:
     """The point at which the loose model implies just what the tight solution does; None if there is none."""
-    estimator = loose.estimator
-    objective = _distance(estimator.canonical, tight.canonical, estimator.active)
+    objective = _distance(loose.estimator.canonical, tight.canonical, loose.estimator.active)
+    if not same_canonical(tight, loose):
+        target = essentials(tight.table, tight.standardized)[0]
+        objective = _distance(essentials, target, np.ones(target.shape, bool))
     for start in (*starts_from(tight, loose.model, objective)[:1], loose.point):
         try:
             state = maximise(loose.model, objective, start, tolerance=1e-17).state
         except ConvergenceError:
             continue
-        if np.abs(state.canonical - tight.canonical).max() < 1e-6:
+        if np.abs(state.canonical - objective.target).max() < 1e-6:
             # Bounds that do not bind leave the loose solution what it would be without them.
             outside = np.abs(state.point - np.clip(state.point, *loose.model.bounds)).max(initial=0) > 1e-5
             if not (outside and loose.model.at_bound(loose.point).any()):

@@ -1,0 +1,238 @@
+"""The weighted marginal log-likelihood of several factors, by adaptive cubature.
+
+Each answer pattern has nodes of its own, placed where its posterior lies, and a *level*: how fine a rule it gets.
+One object keeps both fixed, so that its gradient is the exact derivative of its value.
+"""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from typing import TypeVar
+
+import numpy as np
+
+from mi_toolkit.data.responses import Chunk, Responses
+from mi_toolkit.data.variance import Block, design_covariance
+from mi_toolkit.estimators.likelihood import Patterns
+from mi_toolkit.estimators.nodes import Normals, locate
+from mi_toolkit.items.types import LOADING_LIMIT
+from mi_toolkit.model.table import Table
+from mi_toolkit.model.tiers import Tiers
+from mi_toolkit.numerics import adaptive, louis
+from mi_toolkit.numerics.adaptive import Curves, Layout, Sample, Work
+from mi_toolkit.numerics.cubature import MOST_PRODUCT_DIMENSIONS, ladder, rotations
+from mi_toolkit.numerics.jacobian import Jacobian
+from mi_toolkit.numerics.threads import threaded
+
+Result = TypeVar("Result")
+_REACH = 7.0
+_SPACING = 0.2  # of the splines' grid, for a slope of 1; they then miss a log-probability by about 1e-6 at most
+_NEAR = 0.2  # a sharp item's slope may change by this share, and other parameters by this much
+_PIECE = 512  # patterns in one thread's task
+
+
+def is_sampled(table: Table) -> bool:
+    """Whether the model has too many dimensions for a product rule, and so gets random ones."""
+    return Tiers(table).primary > MOST_PRODUCT_DIMENSIONS
+
+
+class FactorLikelihood:
+    """The canonical parameters are each item's on its composite, then the composites' directions."""
+
+    name = "ml"
+    likelihood = True
+    loading_limit = LOADING_LIMIT
+    notes: tuple[str, ...] = ()
+    # Set by `adapted`: where that was, the splines' spacing, and the patterns' roots with their log-determinants.
+    _centre: np.ndarray
+    _spacing: float
+    _roots: np.ndarray
+    _volumes: np.ndarray
+
+    def __init__(self, responses: Responses, table: Table, seed: int = 0) -> None:
+        self.responses, self.patterns, self.tiers = responses, Patterns(responses, table), Tiers(table)
+        tiers, count = self.tiers, len(responses.answers)
+        self.active, self.stiffness = tiers.active, responses.group_weights
+        self.layout = Layout(tiers.items, tiers.first_item, tiers.first_composite, tiers.axes, tiers.slots)
+        self.sampled = is_sampled(table)
+        self.ladder = ladder(tiers.primary, tiers.primary < len(table.factors))
+        self.top = len(self.ladder) - 1
+        # Two coarse rules can agree by chance, which matters only for a pattern that many respondents gave.
+        weights = responses.weights / np.median(responses.weights)
+        self.levels = np.clip(np.log(weights) / np.log(4), 0, min(self.top - 1, 4)).astype(np.int8)
+        self.normals = Normals.prior(count, len(table.factors))
+        # Each pattern's rule is turned its own way, so that their errors are independent.
+        self._turns = rotations(np.random.default_rng(seed), count, tiers.primary) if self.sampled else None
+        self._pieces = [
+            (chunk.group, slice(start, min(start + _PIECE, chunk.patterns.stop)))
+            for chunk in responses.chunks
+            for start in range(chunk.patterns.start, chunk.patterns.stop, _PIECE)
+        ]
+
+    def adapted(self, canonical: np.ndarray) -> "FactorLikelihood":
+        """The likelihood with its nodes at the posteriors under these parameters."""
+        new = copy(self)
+        new._centre = canonical
+        new._spacing = _SPACING / np.sqrt(max(self.patterns.items.precision(canonical).max(), 1))
+
+        def work(span: slice, curves: Curves, _: list[np.ndarray]) -> Normals:
+            start = Normals(self.normals.centres[span], self.normals.lower[span])
+            return locate(self.layout, curves, self.patterns.codes[span], start)
+
+        parts = new._each(canonical, 0, work)
+        new.normals = Normals(np.vstack([part.centres for part in parts]), np.vstack([part.lower for part in parts]))
+        new._roots, new._volumes = new.normals.roots(self.tiers.primary, self._turns)
+        return new
+
+    def outgrown(self, canonical: np.ndarray) -> bool:
+        """Whether the nodes no longer suit these parameters. Far from home, an optimiser exploits a rule's error."""
+        moves, items = np.abs(canonical - self._centre), len(self.tiers.items)
+        moves[:, :items] = np.abs(np.arctanh(canonical[:, :items]) - np.arctanh(self._centre[:, :items]))
+        return bool(moves.max() > _NEAR)
+
+    def with_levels(self, levels: np.ndarray) -> "FactorLikelihood":
+        new = copy(self)
+        new.levels = levels
+        return new
+
+    def finer(self) -> "FactorLikelihood":
+        return self.with_levels(np.minimum(self.levels + 1, self.top - 1))
+
+    @property
+    def finest(self) -> bool:
+        return bool(self.levels.min() >= self.top - 1)
+
+    def canonical(self, table: Table, standardized: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+        return self.tiers.canonical(table, standardized)
+
+    def admits(self, canonical: np.ndarray) -> np.ndarray:
+        return self.patterns.items.admits(canonical) & np.isfinite(canonical).all(1)
+
+    def evaluate(self, canonical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not (admitted := self.admits(canonical)).all():
+            return np.where(admitted, 0.0, -np.inf), np.zeros(canonical.shape)
+
+        def work(span: slice, curves: Curves, _: list[np.ndarray]) -> np.ndarray:
+            return self.responses.weights[span] @ np.column_stack(self._integrate(span, curves, canonical.shape[1]))
+
+        totals = self._by_group(self._each(canonical, 1, work))
+        return totals[:, 0], totals[:, 1:] * self.active
+
+    def casewise(self, canonical: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        other = self.with_levels(levels)
+        logliks = self._each(canonical, 0, lambda span, curves, _: other._integrate(span, curves, 0)[0])
+        return self.responses.weights * np.concatenate(logliks)
+
+    def allowed_error(self, loglik: float) -> float:
+        """In this log-likelihood. Random errors add up with the root of the number of respondents."""
+        return max(0.02, 5e-7 * abs(loglik), 1e-3 * self.sampled * np.sqrt(self.stiffness.sum()))
+
+    def information(self, canonical: np.ndarray) -> np.ndarray:
+        """The observed information."""
+        size = canonical.shape[1]
+
+        def work(span: slice, curves: Curves, tables: list[np.ndarray]) -> np.ndarray:
+            counts, hessian = np.zeros(curves.logs.shape), np.zeros((size, size))
+            for chosen, sample, space in self._samples(span, curves):
+                louis.curvature(
+                    self.layout, curves, sample, space, self.responses.weights[span][chosen], counts, hessian
+                )
+            places = (curves.slots[:, :, None] + 1) * (size + 1) + curves.slots[:, None, :] + 1
+            within = np.bincount(places.ravel(), np.einsum("rdeq,rq->rde", tables[2], counts).ravel(), (size + 1) ** 2)
+            return -hessian - within.reshape(size + 1, -1)[1:, 1:]
+
+        return self._by_group(self._each(canonical, 2, work)) * self.active[:, :, None] * self.active[:, None]
+
+    def outer_products(self, canonical: np.ndarray) -> np.ndarray:
+        """(G, m, m) of the scores: a cheap stand-in for the information."""
+
+        def work(span: slice, curves: Curves, _: list[np.ndarray]) -> np.ndarray:
+            scaled = self._integrate(span, curves, canonical.shape[1])[1] * np.sqrt(self.responses.weights[span, None])
+            return scaled.T @ scaled
+
+        return self._by_group(self._each(canonical, 1, work))
+
+    def scores(self, canonical: np.ndarray, chunk: Chunk) -> np.ndarray:
+        return self._integrate(chunk.patterns, self._curves(canonical, chunk.group, 1)[0], canonical.shape[1])[1]
+
+    def variability(self, canonical: np.ndarray) -> tuple[np.ndarray, list[Block]]:
+        responses, products = self.responses, {}
+
+        def values(chunk: Chunk) -> np.ndarray:
+            scores = self.scores(canonical, chunk)
+            scaled = scores * np.sqrt(responses.weights[chunk.patterns, None])
+            products[chunk.rows.start] = scaled.T @ scaled
+            return responses.by_row(chunk, scores)
+
+        blocks = design_covariance(responses.sampling, responses.chunks, values, canonical.shape[1])
+        totals = np.zeros((len(self.active), canonical.shape[1], canonical.shape[1]))
+        for chunk in responses.chunks:
+            totals[chunk.group] += products[chunk.rows.start]
+        return totals, blocks
+
+    def powers(self, canonical: np.ndarray, chunk: Chunk, mixes: np.ndarray) -> np.ndarray:
+        """(patterns, k, 4) the posterior means of the first four powers of `mixes` (k, F) of x.
+
+        The rows of `tiers.root` give the standardized factors. A mix may involve one specific factor at most.
+        """
+        curves, specific = self._curves(canonical, chunk.group, 0)[0], mixes[:, self.tiers.primary :] != 0
+        assert (specific.sum(1) <= 1).all()
+        blocks = specific @ np.arange(1, specific.shape[1] + 1)
+        result = np.zeros((chunk.patterns.stop - chunk.patterns.start, len(mixes), 4))
+        for chosen, sample, space in self._samples(chunk.patterns, curves):
+            found = result[chosen]
+            louis.powers(self.layout, curves, sample, space, np.ascontiguousarray(mixes), blocks, found)
+            result[chosen] = found
+        return result
+
+    def _integrate(self, span: slice, curves: Curves, size: int) -> tuple[np.ndarray, np.ndarray]:
+        logliks, scores = np.full(span.stop - span.start, np.nan), np.zeros((span.stop - span.start, size))
+        for chosen, sample, space in self._samples(span, curves):
+            found = np.empty(len(chosen)), np.zeros((len(chosen), size))
+            adaptive.integrate(self.layout, curves, sample, space, *found)
+            logliks[chosen], scores[chosen] = found
+        return logliks + self._volumes[span], scores
+
+    def _samples(self, span: slice, curves: Curves) -> Iterator[tuple[np.ndarray, Sample, Work]]:
+        """These patterns, level by level."""
+        levels = self.levels[span]
+        for level in np.unique(levels[levels >= 0]):
+            chosen, (outer, inner) = np.flatnonzero(levels == level), self.ladder[level]
+            codes, centres, roots = (a[span][chosen] for a in (self.patterns.codes, self.normals.centres, self._roots))
+            sample = Sample(codes, centres, roots, outer.nodes, outer.logs, inner.nodes[0], inner.logs)
+            yield chosen, sample, adaptive.workspace(self.layout, curves, sample)
+
+    def _curves(self, canonical: np.ndarray, group: int, order: int) -> tuple[Curves, list[np.ndarray]]:
+        """One group's splines of the log-probabilities and, up to `order`, of their derivatives."""
+        half = int(_REACH / self._spacing) + 2
+        grid, bank = self._spacing * np.arange(-half, half + 1), self.patterns.items
+        tables = [table[0] for table in bank.tables(canonical, slice(group, group + 1), grid, order)]
+        tables[0] = np.log(tables[0])
+        if order == 2:
+            tables[2] = tables[2] - tables[1][:, :, None] * tables[1][:, None]
+        tables = [_coefficients(table) for table in tables]
+        slopes, slots = tables[1] if order else np.empty((0, 0, 0)), np.ascontiguousarray(bank.slots[group])
+        return Curves(tables[0], slopes, slots, self.tiers.directions(canonical[group]), self._spacing), tables
+
+    def _each(
+        self, canonical: np.ndarray, order: int, work: Callable[[slice, Curves, list[np.ndarray]], Result]
+    ) -> list[Result]:
+        """`work` on every piece of the patterns. Groups go a few at a time, which bounds the tables' memory."""
+        results: list[Result] = []
+        for first in range(0, len(canonical), 8):
+            groups = range(first, min(first + 8, len(canonical)))
+            curves = dict(zip(groups, threaded(lambda g: self._curves(canonical, g, order), groups), strict=True))
+            tasks = [(span, *curves[group]) for group, span in self._pieces if group in curves]
+            results += threaded(lambda task: work(*task), tasks)
+        return results
+
+    def _by_group(self, parts: list[np.ndarray]) -> np.ndarray:
+        totals = np.zeros((len(self.active), *parts[0].shape))
+        for (group, _), part in zip(self._pieces, parts, strict=True):
+            totals[group] += part
+        return totals
+
+
+def _coefficients(values: np.ndarray) -> np.ndarray:
+    """Of the cubic B-spline through values on an even grid (…, Q + 4), whose error averages zero to the sixth order."""
+    bends = np.diff(values, 2)
+    return values[..., 2:-2] - bends[..., 1:-1] / 6 + np.diff(bends, 2) * 7 / 240

@@ -1,0 +1,76 @@
+"""The error of a likelihood whose answer patterns each have a rule of their own, and how to make it small.
+
+A pattern's error is taken to be the change that its next finer rule makes. Only the patterns that carry the error get
+finer rules: typically those with a large weight, or with extreme answers and so a skewed posterior.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from mi_toolkit import progress
+
+_LEFT = 0.15  # of a rule's error is about what the next one keeps, so errors that cancel still count this much
+_SHARE = 0.7  # of the error, carried by the patterns that are refined in one round
+
+
+@runtime_checkable
+class Laddered(Protocol):
+    levels: np.ndarray  # (patterns,)
+    top: int  # the finest level, which only ever checks the one below
+    sampled: bool  # whether the rules are random
+
+    def casewise(self, canonical: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """(patterns,) weighted log-likelihoods at these levels; anything where the level is −1."""
+
+
+class Audit:
+    """A likelihood's casewise values at one point. Each is worked out once for each level."""
+
+    def __init__(self, likelihood: Laddered, canonical: np.ndarray) -> None:
+        self.likelihood, self._canonical = likelihood, canonical
+        self._known: dict[int, np.ndarray] = {}
+
+    def at(self, levels: np.ndarray) -> np.ndarray:
+        values, used = np.empty(len(levels)), {int(level): levels == level for level in np.unique(levels)}
+        for level, where in used.items():
+            values[where] = self._known.setdefault(level, np.full(len(levels), np.nan))[where]
+        if (new := np.isnan(values)).any():
+            values[new] = self.likelihood.casewise(self._canonical, np.where(new, levels, -1))[new]
+            for level, where in used.items():
+                self._known[level][where] = values[where]
+        return values
+
+
+class Refined(NamedTuple):
+    levels: np.ndarray
+    value: float
+    error: float
+
+
+def refine(terms: Sequence[tuple[int, Audit]], allowed: float = np.inf) -> Refined:
+    """A signed sum of log-likelihoods, with one level for each pattern in all of them, refined to an `allowed` error.
+
+    Common levels are common random numbers. The error is the larger of the patterns' errors' sum and their root sum of
+    squares, which for random rules estimates the Monte Carlo standard error.
+    """
+    levels = np.max([audit.likelihood.levels for _, audit in terms], axis=0)
+    highest = max(audit.likelihood.top for _, audit in terms) - 1
+    while True:
+        progress.report()
+        values, finer = (
+            np.sum([sign * each.at(np.minimum(levels, each.likelihood.top - 1) + up) for sign, each in terms], axis=0)
+            for up in (0, 1)
+        )
+        errors = values - finer
+        error = max(abs(errors.sum()), float(np.linalg.norm(errors)))
+        if not any(each.likelihood.sampled for _, each in terms):
+            error = max(error, _LEFT * np.abs(errors).sum())
+        # A finer rule costs two or three times as much, so of two equal errors the coarser one goes first.
+        sizes = np.abs(errors) * (levels < highest)
+        if not error > allowed or sizes.sum() <= 0.1 * error:
+            return Refined(levels, float(values.sum()), error)
+        order = np.argsort(-sizes / 2.5**levels, kind="stable")
+        levels = levels.copy()
+        levels[order[: np.searchsorted(sizes[order].cumsum(), _SHARE * sizes.sum()) + 1]] += 1
