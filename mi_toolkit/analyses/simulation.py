@@ -9,6 +9,7 @@ import pandas as pd
 from mi_toolkit.analyses.population import Population, each_of, from_parameters, from_solution
 from mi_toolkit.errors import InputError, closest
 from mi_toolkit.numerics.memory import require_memory
+from mi_toolkit.results.exploratory import ExploratoryFit, is_exploratory
 from mi_toolkit.results.fit import Fit
 
 
@@ -48,6 +49,8 @@ def simulate(
     """
     if fit is not None and (parameters or not isinstance(fit, Fit)):
         raise InputError("mi.simulate takes either a Fit or parameters by name, such as groups=3, items=6, n=500.")
+    if impact and isinstance(fit, ExploratoryFit):
+        raise is_exploratory("impact=")
     population = from_parameters(parameters) if fit is None else from_solution(fit.solution)
     if clusters is None and (icc or item_icc or covariate_icc):
         raise InputError("An intraclass correlation needs clusters. Say how many each group has, with clusters=.")

@@ -10,7 +10,9 @@ from mi_toolkit.analyses.export.semopy import to_semopy
 from mi_toolkit.api.folders import make_folder
 from mi_toolkit.api.setup import working
 from mi_toolkit.errors import InputError, one_of
+from mi_toolkit.model.exploratory import Exploratory
 from mi_toolkit.reports.paths import replace_files
+from mi_toolkit.results.exploratory import is_exploratory
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.sequence import Sequence
 
@@ -31,6 +33,8 @@ def export(result: Fit | Sequence, to: str | None = None, folder: str | os.PathL
             f"mi.export takes a Fit or a Sequence, not a {type(result).__name__}. For partial invariance, give its "
             ".fit."
         )
+    if isinstance(result.options.model, Exploratory):
+        raise is_exploratory("mi.export")
     structure = (result.solution.table if isinstance(result, Fit) else result.parameter_table).structure
     to = ("lavaan" if structure.has_scales else "mirt") if to is None else to
     one_of("to", to, _WRITERS)

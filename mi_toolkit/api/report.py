@@ -15,7 +15,8 @@ from mi_toolkit.results.explanatory import ExplanatoryFit, has_predictors
 def report(result: Any, path: str | os.PathLike[str], *, title: str | None = None) -> Path:
     """Write a report on a result, or on a list of results, and return its path.
 
-    result: from `sequence`, `fit`, `score_test`, `partial`, `align`, `comparable_groups` or `compare_means`.
+    result: from `sequence`, `fit`, `score_test`, `partial`, `align`, `comparable_groups`, `compare_means` or
+        `compare_factors`.
     path: its extension chooses the format: `.html`, `.docx`, `.xlsx`, `.md` or `.tex`. The last two keep their
         figures in a folder beside the file. An earlier file is replaced only once the new one is whole.
     title: the heading; by default it names the items.

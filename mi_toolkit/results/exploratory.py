@@ -93,10 +93,12 @@ class ExploratoryFit(Fit):
 
     @property
     def congruence(self) -> pd.DataFrame:
-        """Tucker's coefficient of each group's loadings with the groups' median loadings, by factor."""
+        """Tucker's coefficient of each group's loadings with the mean loadings of the other groups, by factor."""
         if len(self.groups) < 2:
             raise InputError("Congruence compares the loadings of groups. Fit the model with group=.")
-        return self._by_factor(np.einsum("gff->gf", congruence(self._standardized[0][0], self.typical[0].to_numpy())))
+        loadings, asked = self._standardized[0][0], 1.0 * self.responses.asked[:, :, None]
+        others = (loadings.sum(0) - loadings) / np.maximum(having := asked.sum(0) - asked, 1)
+        return self._by_factor(np.einsum("gff->gf", congruence(loadings * (having > 0), others)))
 
     @property
     def structure(self) -> dict[str, list[Any]]:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from mi_toolkit.analyses.description import SPARSE, describe
 from mi_toolkit.data.responses import Responses
+from mi_toolkit.model.exploratory import Exploratory
 from mi_toolkit.model.structure import read_model
 from mi_toolkit.reports.content.part import headed, joined, plot
 from mi_toolkit.reports.document import Block, Paragraph, Section, Table
@@ -17,7 +18,8 @@ _CELL = {"group": "Group", "item": "Item", "category": "Answer", "n": "n"}
 
 
 def answer_sections(responses: Responses, options: Options) -> list[Section]:
-    description = describe(responses.data, read_model(options.model, list(responses.data.columns)), options)
+    model = options.model.items if isinstance(options.model, Exploratory) else options.model
+    description = describe(responses.data, read_model(model, list(responses.data.columns)), options)
     items = _items(responses)
     if responses.group_column is not None:
         shares = headed(description.shares, _CELL | {"share": "Share"})

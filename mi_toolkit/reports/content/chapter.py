@@ -12,6 +12,7 @@ from mi_toolkit.reports.content.answers import answer_sections
 from mi_toolkit.reports.content.calls import Script
 from mi_toolkit.reports.content.cells import partial_part
 from mi_toolkit.reports.content.comparable import comparable_part
+from mi_toolkit.reports.content.exploratory import counts_part, exploratory_part
 from mi_toolkit.reports.content.fit import fit_part
 from mi_toolkit.reports.content.item_fit import item_fit_sections
 from mi_toolkit.reports.content.means import means_part
@@ -24,6 +25,8 @@ from mi_toolkit.results import wording
 from mi_toolkit.results.alignment import Alignment
 from mi_toolkit.results.comparable import ComparableGroups
 from mi_toolkit.results.conditional import ConditionalFit
+from mi_toolkit.results.exploratory import ExploratoryFit
+from mi_toolkit.results.factor_counts import FactorCounts
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.means import MeanComparison
 from mi_toolkit.results.partial import Partial
@@ -32,8 +35,10 @@ from mi_toolkit.results.sequence import Sequence as SequenceResult
 
 # Each kind of result, in the order of the report: its name in the script, and what makes its part.
 KINDS: dict[type, tuple[str, Callable[[Any, Script], Part]]] = {
+    FactorCounts: ("counts", counts_part),
     SequenceResult: ("sequence", sequence_part),
     Fit: ("fit", fit_part),
+    ExploratoryFit: ("fit", exploratory_part),
     ConditionalFit: ("fit", fit_part),
     ScoreTests: ("tests", score_test_part),
     ScoreTest: ("test", score_test_part),
@@ -89,7 +94,8 @@ def _parts(results: Sequence[Any], script: Script) -> Iterator[Part]:
         if type(result) not in KINDS:
             raise InputError(
                 f"mi.report cannot show a {type(result).__name__}. It takes the result of mi.sequence, mi.fit, "
-                "mi.score_test, mi.partial, mi.align, mi.comparable_groups or mi.compare_means, or a list of these."
+                "mi.score_test, mi.partial, mi.align, mi.comparable_groups, mi.compare_means or mi.compare_factors, "
+                "or a list of these."
             )
     behind = [each for result in results if isinstance(result, MeanComparison) for each in result.results.values()]
     distinct = {id(each): each for each in (*results, *(each for each in behind if not isinstance(each, Fit)))}
@@ -107,7 +113,8 @@ def _chapter(parts: list[Part]) -> _Chapter:
     sections, opening = answer_sections(responses, parts[0].options), methods.model_paragraph(parts)
     # The loosest fit gives each group its own reliability.
     fits = [fit for part in parts for fit in part.fits]
-    if fit := max(fits, key=lambda each: (each.level == "configural", each.solution.model.size), default=None):
+    confirmatory = [fit for fit in fits if not isinstance(fit, ExploratoryFit)]
+    if fit := max(confirmatory, key=lambda each: (each.level == "configural", each.solution.model.size), default=None):
         try:
             summary = scale_summary(fit)
         except (ConvergenceError, InputError) as error:

@@ -9,6 +9,7 @@ from mi_toolkit.data.coding import as_list
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.reports.content.part import Part, counted, joined
 from mi_toolkit.results import wording
+from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.fit import Fit
 
 _SCALINGS = {
@@ -72,6 +73,8 @@ def software() -> str:
 def _structure(fit: Fit) -> str:
     structure = fit.solution.table.structure
     factors = structure.factors
+    if isinstance(fit, ExploratoryFit):
+        return counted(len(factors), "exploratory factor")
     parts = ["one factor" if len(factors) == 1 else f"{len(factors)} factors ({joined(factors)})"]
     if pairs := [f"{structure.items[j]} with {structure.items[k]}" for j, k in structure.covariances]:
         parts.append(f"{counted(len(pairs), 'residual covariance')} ({joined(pairs)})")

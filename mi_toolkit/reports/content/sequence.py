@@ -10,10 +10,12 @@ from mi_toolkit.errors import InputError
 from mi_toolkit.reports.content import fit as fits
 from mi_toolkit.reports.content.calls import Script, changed
 from mi_toolkit.reports.content.cells import departures
+from mi_toolkit.reports.content.exploratory import factor_blocks, rotation_methods
 from mi_toolkit.reports.content.part import Part, headed, joined, share, typeset
 from mi_toolkit.reports.content.score_tests import covariate, score_test_content, score_test_notes
 from mi_toolkit.reports.document import Block, Paragraph, Points, Section, Table
 from mi_toolkit.results import wording
+from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.sequence import Sequence
 
@@ -46,9 +48,14 @@ def sequence_part(sequence: Sequence, script: Script) -> Part:
         sections.append(Section("Each group's own fit", own_fit))
     levels = _sequence_blocks(sequence)
     sections.append(Section("The invariance sequence", levels))
+    explored = linked[0] if linked and _supporting(sequence) else next(reversed(sequence.fits.values()), None)
     # Estimates have no theta view beside a negative residual variance, though the tests stand.
     try:
-        if linked:
+        if isinstance(explored, ExploratoryFit):
+            findings.append(("Factors", " ".join(explored.findings)))
+            sections.append(Section("The rotated factors", factor_blocks(explored, fits.model_name(explored))))
+            methods += f" {rotation_methods(explored)}"
+        if linked and not isinstance(linked[0], ExploratoryFit):
             finding, blocks, how = departures(linked[0])
             findings, methods = [*findings, ("Items", finding)], f"{methods} {how}"
             sections.append(Section("Items that stand out", blocks))
