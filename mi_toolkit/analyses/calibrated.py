@@ -18,7 +18,7 @@ from mi_toolkit.inference.calibrated.resampling import FEWEST, KINDS, Calibrated
 from mi_toolkit.inference.calibrated.scores import Cells
 from mi_toolkit.inference.score.covariate import Covariate, as_column
 from mi_toolkit.inference.score.statistics import check_level_and_seed, choose
-from mi_toolkit.results.calibrated import CalibratedTest
+from mi_toolkit.results.calibrated import Asked, CalibratedTest
 
 FEWEST_ANSWERS = 4  # that a typical row needs, if they are to give both its ability and a test
 
@@ -71,7 +71,7 @@ class Takers:
     source: str  # wle, ml or given
     notes: tuple[str, ...]
 
-    def test(self, covariate: Covariate, settings: Settings) -> CalibratedTest:
+    def test(self, covariate: Covariate, settings: Settings, asked: Asked) -> CalibratedTest:
         sample = self.sample
         progress.report(f"Testing along {covariate.name}")
         statistic = choose(settings.statistic, covariate, np.ones(len(sample.rows)), classical=False)
@@ -84,7 +84,9 @@ class Takers:
             seed=settings.seed,
             ability_method=self.source,
             _abilities=self.abilities,
-            _names=sample.bank.names,
+            _bank=sample.bank,
+            _takers=np.count_nonzero(sample.answers >= 0, axis=0),
+            _asked=asked,
             _sample_notes=self.notes,
             _covariate=covariate,
             _statistic=statistic,

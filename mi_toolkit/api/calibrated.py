@@ -1,14 +1,16 @@
 """`mi.calibrated_test`."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import pandas as pd
 
 from mi_toolkit.analyses.calibrated import Settings, read_takers
 from mi_toolkit.api.setup import require_frame, working
+from mi_toolkit.data.coding import as_list
 from mi_toolkit.inference.calibrated.bank import read_bank
 from mi_toolkit.inference.score.covariate import covariate_on_rows, distinct_covariates
-from mi_toolkit.results.calibrated import CalibratedTest, CalibratedTests
+from mi_toolkit.results.calibrated import Asked, CalibratedTest, CalibratedTests
 
 
 def calibrated_test(
@@ -47,8 +49,15 @@ def calibrated_test(
     bank, several = read_bank(item_parameters, data), isinstance(by, list | tuple)
     with working():
         takers = read_takers(data, bank, abilities, ability_method)
-        covariates = [
-            covariate_on_rows(data, takers.sample.rows, bank.names, each) for each in (by if several else [by])
-        ]
-        tests = {covariate.name: takers.test(covariate, settings) for covariate in distinct_covariates(covariates)}
+        given = by if several else [by]
+        covariates = distinct_covariates([covariate_on_rows(data, takers.sample.rows, bank.names, x) for x in given])
+        named = None if items is None else as_list(items)
+        tests = {
+            covariate.name: takers.test(covariate, settings, Asked(_column(each), _column(abilities), named))
+            for covariate, each in zip(covariates, given, strict=True)
+        }
     return CalibratedTests(tests) if several else tests[covariates[0].name]
+
+
+def _column(given: Any) -> Hashable:
+    return given if isinstance(given, Hashable) else None

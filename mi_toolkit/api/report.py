@@ -9,14 +9,13 @@ from mi_toolkit.errors import InputError
 from mi_toolkit.reports.content.chapter import assemble
 from mi_toolkit.reports.document import write
 from mi_toolkit.reports.paths import check_path
-from mi_toolkit.results.explanatory import ExplanatoryFit, has_predictors
 
 
 def report(result: Any, path: str | os.PathLike[str], *, title: str | None = None) -> Path:
     """Write a report on a result, or on a list of results, and return its path.
 
-    result: from `sequence`, `fit`, `score_test`, `partial`, `align`, `comparable_groups`, `compare_means` or
-        `compare_factors`.
+    result: from `sequence`, `fit`, `score_test`, `calibrated_test`, `partial`, `align`, `comparable_groups`,
+        `compare_means` or `compare_factors`.
     path: its extension chooses the format: `.html`, `.docx`, `.xlsx`, `.md` or `.tex`. The last two keep their
         figures in a folder beside the file. An earlier file is replaced only once the new one is whole.
     title: the heading; by default it names the items.
@@ -25,8 +24,6 @@ def report(result: Any, path: str | os.PathLike[str], *, title: str | None = Non
     results = list(result) if isinstance(result, list | tuple) else [result]
     if not results:
         raise InputError("mi.report got an empty list. Give it a result, such as that of mi.sequence.")
-    if any(isinstance(each, ExplanatoryFit) for each in results):
-        raise has_predictors("mi.report")
     if title is not None and not (isinstance(title, str) and title.strip()):
         raise InputError(f"title={title!r} must be text that is not empty.")
     with working():

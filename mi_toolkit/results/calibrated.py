@@ -1,11 +1,13 @@
 """The results of score tests with known item parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from mi_toolkit.inference.calibrated.bank import Bank
 from mi_toolkit.inference.score.covariate import Covariate
 from mi_toolkit.inference.score.items import Tested
 from mi_toolkit.inference.score.statistics import Statistic
@@ -13,6 +15,14 @@ from mi_toolkit.results import text
 from mi_toolkit.results.score_test import CovariateTest, CovariateTests
 
 _ABILITIES = {"wle": "WLE abilities", "ml": "ML abilities", "given": "the abilities given"}
+
+
+class Asked(NamedTuple):
+    """The call's arguments, for a report to repeat; None where they were left out, or were no column of the data."""
+
+    by: Hashable
+    abilities: Hashable
+    items: list[Hashable] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +36,9 @@ class CalibratedTest(CovariateTest):
     seed: int
     ability_method: str  # wle, ml or given
     _abilities: pd.Series
-    _names: tuple[str, ...]
+    _bank: Bank
+    _takers: np.ndarray  # by item
+    _asked: Asked
     _sample_notes: tuple[str, ...]
     _covariate: Covariate
     _statistic: Statistic
@@ -37,6 +49,13 @@ class CalibratedTest(CovariateTest):
     def abilities(self) -> pd.Series:
         """The abilities that the test conditions on, on the data's index."""
         return self._abilities.copy()
+
+    @property
+    def item_parameters(self) -> pd.DataFrame:
+        """By item: `a, b, c, d` as they were read, and the number `n` of answers in the rows used."""
+        bank = self._bank
+        columns = {name: getattr(bank, name) for name in "abcd"} | {"n": self._takers}
+        return pd.DataFrame(columns, pd.Index(bank.names, name="item")).iloc[np.argsort(bank.place)]
 
     @property
     def n(self) -> int:
@@ -62,7 +81,7 @@ class CalibratedTest(CovariateTest):
 
     @property
     def _item_names(self) -> Sequence[str]:
-        return self._names
+        return self._bank.names
 
     def _heading(self, ending: str) -> str:
         return text.paragraph(

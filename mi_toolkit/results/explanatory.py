@@ -206,7 +206,7 @@ class ExplanatoryFit(Fit):
             [
                 f"{lhs} {op} {rhs}",
                 *["(equal)" if group is None else str(group)] * grouped,
-                *(text.number(each, _digits(se)) for each in (value, se)),
+                *(text.number(each, digits_for(se)) for each in (value, se)),
                 text.number(z),
                 text.p_value(p),
             ]
@@ -224,6 +224,6 @@ class ExplanatoryFit(Fit):
         )
 
 
-def _digits(se: float) -> int:
+def digits_for(se: float) -> int:
     """Enough decimals for two digits of the standard error, since a predictor may be in any unit."""
     return int(np.clip(1 - np.floor(np.log10(max(se, 1e-12))), 3, 12))

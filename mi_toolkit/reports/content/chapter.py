@@ -1,7 +1,6 @@
 """A whole report: findings, the scale, each result, and how it was all done."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from mi_toolkit.analyses.psychometrics import scale_summary
@@ -9,22 +8,26 @@ from mi_toolkit.errors import ConvergenceError, InputError
 from mi_toolkit.reports.content import methods, references
 from mi_toolkit.reports.content.alignment import alignment_part
 from mi_toolkit.reports.content.answers import answer_sections
+from mi_toolkit.reports.content.calibrated import calibrated_chapter
 from mi_toolkit.reports.content.calls import Script
 from mi_toolkit.reports.content.cells import partial_part
 from mi_toolkit.reports.content.comparable import comparable_part
+from mi_toolkit.reports.content.explanatory import explanatory_part
 from mi_toolkit.reports.content.exploratory import counts_part, exploratory_part
 from mi_toolkit.reports.content.fit import fit_part
 from mi_toolkit.reports.content.item_fit import item_fit_sections
 from mi_toolkit.reports.content.means import means_part
-from mi_toolkit.reports.content.part import Part, counted, joined, typeset
+from mi_toolkit.reports.content.part import Chapter, Part, counted, joined, typeset
 from mi_toolkit.reports.content.psychometrics import psychometric_methods, psychometric_sections
 from mi_toolkit.reports.content.score_tests import score_test_part
 from mi_toolkit.reports.content.sequence import sequence_part
 from mi_toolkit.reports.document import Block, Code, Document, Paragraph, Points, Section
 from mi_toolkit.results import wording
 from mi_toolkit.results.alignment import Alignment
+from mi_toolkit.results.calibrated import CalibratedTest, CalibratedTests
 from mi_toolkit.results.comparable import ComparableGroups
 from mi_toolkit.results.conditional import ConditionalFit
+from mi_toolkit.results.explanatory import ExplanatoryFit
 from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.factor_counts import FactorCounts
 from mi_toolkit.results.fit import Fit
@@ -40,6 +43,7 @@ KINDS: dict[type, tuple[str, Callable[[Any, Script], Part]]] = {
     Fit: ("fit", fit_part),
     ExploratoryFit: ("fit", exploratory_part),
     ConditionalFit: ("fit", fit_part),
+    ExplanatoryFit: ("fit", explanatory_part),
     ScoreTests: ("tests", score_test_part),
     ScoreTest: ("test", score_test_part),
     Partial: ("partial", partial_part),
@@ -49,25 +53,16 @@ KINDS: dict[type, tuple[str, Callable[[Any, Script], Part]]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class _Chapter:
-    """The results on one set of answers, groups and design."""
-
-    name: str
-    findings: list[tuple[str, str]]
-    sections: list[Section]
-    methods: list[str]
-
-
 def assemble(results: Sequence[Any], title: str | None = None) -> Document:
     """Results on the same data share a chapter. Other items, groups or designs get a chapter of their own."""
     script, by_data = Script(), list[list[Part]]()
-    for part in _parts(results, script):
+    calibrated = {id(each): each for each in results if isinstance(each, CalibratedTest | CalibratedTests)}
+    for part in _parts([each for each in results if id(each) not in calibrated], script):
         if same := next((each for each in by_data if each[0].responses.same_as(part.responses)), None):
             same.append(part)
         else:
             by_data.append([part])
-    chapters = [_chapter(each) for each in by_data]
+    chapters = [_chapter(each) for each in by_data] + [calibrated_chapter(each, script) for each in calibrated.values()]
     findings: list[Block] = []
     sections, paragraphs = [], []
     for number, chapter in enumerate(chapters, 1):
@@ -79,10 +74,10 @@ def assemble(results: Sequence[Any], title: str | None = None) -> Document:
     closing = [
         Section("Methods", list(map(Paragraph, paragraphs))),
         Section("References", [Points(references.cited(" ".join(paragraphs)), references=True)]),
-        Section("Reproducing the results", _reproduction(script, by_data)),
+        Section("Reproducing the results", _reproduction(script, chapters)),
     ]
     return Document(
-        title or _title(by_data),
+        title or _title(chapters),
         [Section("Findings", findings), *sections, *closing],
         chapters[0].name if len(chapters) == 1 else "",
     )
@@ -94,8 +89,8 @@ def _parts(results: Sequence[Any], script: Script) -> Iterator[Part]:
         if type(result) not in KINDS:
             raise InputError(
                 f"mi.report cannot show a {type(result).__name__}. It takes the result of mi.sequence, mi.fit, "
-                "mi.score_test, mi.partial, mi.align, mi.comparable_groups, mi.compare_means or mi.compare_factors, "
-                "or a list of these."
+                "mi.score_test, mi.calibrated_test, mi.partial, mi.align, mi.comparable_groups, mi.compare_means or "
+                "mi.compare_factors, or a list of these."
             )
     behind = [each for result in results if isinstance(result, MeanComparison) for each in result.results.values()]
     distinct = {id(each): each for each in (*results, *(each for each in behind if not isinstance(each, Fit)))}
@@ -106,13 +101,13 @@ def _parts(results: Sequence[Any], script: Script) -> Iterator[Part]:
         yield part
 
 
-def _chapter(parts: list[Part]) -> _Chapter:
+def _chapter(parts: list[Part]) -> Chapter:
     responses = parts[0].responses
     findings = [finding for part in parts for finding in part.findings]
     notes = [*responses.notes, *(note for part in parts for note in part.notes)]
     sections, opening = answer_sections(responses, parts[0].options), methods.model_paragraph(parts)
     # The loosest fit gives each group its own reliability.
-    fits = [fit for part in parts for fit in part.fits]
+    fits = [fit for part in parts for fit in part.fits if not isinstance(fit, ExplanatoryFit)]
     confirmatory = [fit for fit in fits if not isinstance(fit, ExploratoryFit)]
     if fit := max(confirmatory, key=lambda each: (each.level == "configural", each.solution.model.size), default=None):
         try:
@@ -132,18 +127,19 @@ def _chapter(parts: list[Part]) -> _Chapter:
     groups = f" in {len(responses.groups.labels)} groups ({responses.group_column})"
     name = ", ".join(sample) + groups * (responses.group_column is not None)
     paragraphs = [opening, *dict.fromkeys(part.methods for part in parts)]
-    return _Chapter(name, [finding for finding in dict.fromkeys(findings) if finding[1]], sections, paragraphs)
+    findings, rows = [each for each in dict.fromkeys(findings) if each[1]], [len(part.responses.data) for part in parts]
+    return Chapter(name, responses.names, rows, findings, sections, paragraphs)
 
 
-def _title(by_data: list[list[Part]]) -> str:
-    scales = {parts[0].responses.names for parts in by_data}
+def _title(chapters: list[Chapter]) -> str:
+    scales = {chapter.items for chapter in chapters}
     if len(scales) > 1:
         return f"Measurement invariance of {len(scales)} scales"
     (items,) = scales
     return f"Measurement invariance of {joined(items) if len(items) < 4 else f'{items[0]} to {items[-1]}'}"
 
 
-def _reproduction(script: Script, by_data: list[list[Part]]) -> list[Block]:
-    sizes = dict.fromkeys(f"{len(part.responses.data):,}" for parts in by_data for part in parts)
+def _reproduction(script: Script, chapters: list[Chapter]) -> list[Block]:
+    sizes = dict.fromkeys(f"{rows:,}" for chapter in chapters for rows in chapter.rows)
     about = f"{methods.software()} In the script, data is the table of {' or '.join(sizes)} rows that was analysed."
     return [Paragraph(about), Code(str(script))]

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from mi_toolkit.inference.estimates import without_means
 from mi_toolkit.model.constraints import LEVELS
 from mi_toolkit.reports.content.calls import Script
-from mi_toolkit.reports.content.methods import estimator
+from mi_toolkit.reports.content.methods import estimator, measurement
 from mi_toolkit.reports.content.part import Part, headed, high_score, joined, pages, series, share, stubs, typeset
 from mi_toolkit.reports.document import Block, Figure, Paragraph, Section, Table
 from mi_toolkit.results.fit import Fit, fit_phrase
@@ -62,11 +62,16 @@ def identification(fit: Fit) -> str:
 
 
 def fit_call(fit: Fit, script: Script) -> str:
-    equal = fit.solution.model.constraints.equal
+    return script.call("fit", fit.options, **equalities(fit))
+
+
+def equalities(fit: Fit) -> dict[str, Any]:
+    """The fit's `level=` or `equal=`."""
+    equal = measurement(fit).constraints.equal
     own: dict[str, Any] = {} if not equal else {"level": fit.level} if fit.level in LEVELS else {"equal": equal}
     if "equal" in own and not fit.options.has_scales:  # these follow from the others, and cannot be asked for
         own["equal"] = equal - {"intercepts", "residuals"}
-    return script.call("fit", fit.options, **own)
+    return own
 
 
 def has_means(fit: Fit) -> bool:
@@ -75,7 +80,7 @@ def has_means(fit: Fit) -> bool:
 
 def exemptions(fit: Fit) -> str:
     """What `free=` took out of the equalities, if anything."""
-    table, constraints = fit.solution.table, fit.solution.model.constraints
+    table, constraints = measurement(fit).table, measurement(fit).constraints
     exempt = (constraints.exempt & np.isin(table.kind, list(constraints.equal))).any(0)
     names = dict.fromkeys(
         table.items[table.item[k]] if table.item[k] >= 0 else table.names[k] for k in exempt.nonzero()[0]

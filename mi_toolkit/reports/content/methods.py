@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from mi_toolkit import __version__
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.data.responses import Responses
+from mi_toolkit.model.model import Model
 from mi_toolkit.reports.content.part import Part, counted, joined
 from mi_toolkit.results import wording
+from mi_toolkit.results.explanatory import ExplanatoryFit
 from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.fit import Fit
 
@@ -32,10 +34,10 @@ def model_paragraph(parts: Sequence[Part]) -> str:
     """The model, the estimators and the design of results on the same data."""
     responses = parts[0].responses
     fits = [fit for part in parts for fit in part.fits]
-    used = {each.estimator.name for fit in fits for each in (fit.solution, fit.moments) if each is not None}
+    used = {fit.estimator for fit in fits} | {fit.moments.estimator.name for fit in fits if fit.moments is not None}
     metrics = dict.fromkeys(part.options.parameterization for part in parts)
     structures = dict.fromkeys(map(_structure, fits))
-    titles = dict.fromkeys(f"{each.title} model" for fit in fits for each in fit.solution.table.types)
+    titles = dict.fromkeys(f"{each.title} model" for fit in fits for each in measurement(fit).table.types)
     probit = all(part.options.has_scales for part in parts)
     sentences = [
         f"The {len(responses.items)} items were analysed as ordered categories with the probit graded response model "
@@ -60,6 +62,11 @@ def model_paragraph(parts: Sequence[Part]) -> str:
     return " ".join(sentences)
 
 
+def measurement(fit: Fit) -> Model:
+    """The fit's model, without any predictors."""
+    return fit.explained.units.model.measurement if isinstance(fit, ExplanatoryFit) else fit.solution.model
+
+
 def estimator(fit: Fit) -> str:
     return wording.ESTIMATORS[fit.estimator]
 
@@ -71,7 +78,7 @@ def software() -> str:
 
 
 def _structure(fit: Fit) -> str:
-    structure = fit.solution.table.structure
+    structure = measurement(fit).table.structure
     factors = structure.factors
     if isinstance(fit, ExploratoryFit):
         return counted(len(factors), "exploratory factor")

@@ -51,6 +51,18 @@ class Part:
     members: Mapping[str, object] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, eq=False)
+class Chapter:
+    """The results on one set of answers, groups and design."""
+
+    name: str
+    items: tuple[str, ...]
+    rows: Sequence[int]  # of each table that was analysed
+    findings: list[tuple[str, str]]
+    sections: list[Section]
+    methods: list[str]
+
+
 def typeset(sentence: str) -> str:
     """One of the toolkit's sentences with χ², Δ, ≥ and ≤ in place of their ASCII spellings."""
     for pattern, symbol in _SYMBOLS.items():

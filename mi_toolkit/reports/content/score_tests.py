@@ -12,13 +12,13 @@ from mi_toolkit.reports.content.calls import Script, Source, literal, spelled
 from mi_toolkit.reports.content.methods import estimator
 from mi_toolkit.reports.content.part import Part, headed, joined, typeset
 from mi_toolkit.reports.document import Block, Figure, Points, Section, Table
-from mi_toolkit.results.score_test import ScoreTest, ScoreTests
+from mi_toolkit.results.score_test import CovariateTest, CovariateTests, ScoreTest, ScoreTests, Test
 
 MOST_PANELS = 12  # items whose processes fit on a page
 
 
 def score_test_part(result: ScoreTest | ScoreTests, script: Script) -> Part:
-    tests = _each(result)
+    tests = each_test(result)
     first, fit = tests[0], tests[0].fit
     own: dict[str, Any] = {"by": [covariate(test) for test in tests] if result is not first else covariate(first)}
     own |= {} if first._chosen_by_type else {"statistic": first.statistic_name}
@@ -41,7 +41,11 @@ def score_test_part(result: ScoreTest | ScoreTests, script: Script) -> Part:
 
 def score_test_content(result: ScoreTest | ScoreTests) -> tuple[tuple[str, str], Section, str]:
     """A short finding, the section and the methods."""
-    tests = _each(result)
+    return *finding_and_section(result), _methods(each_test(result))
+
+
+def finding_and_section(result: Test | CovariateTests[Test]) -> tuple[tuple[str, str], Section]:
+    tests = each_test(result)
     table = result.table.assign(flagged=[joined(test.flagged) or "none" for test in tests])
     headings = {"covariate": "Covariate", "test": "Test", "n": "n", "statistic": "Statistic", "p": "p"}
     blocks: list[Block] = [
@@ -56,15 +60,15 @@ def score_test_content(result: ScoreTest | ScoreTests) -> tuple[tuple[str, str],
     for test in tests:
         blocks += _test_blocks(test)
     title = f"Score tests along {tests[0].by}" if len(tests) == 1 else "Score tests along covariates"
-    return ("Covariates", _summary(tests)), Section(title, blocks), _methods(tests)
+    return ("Covariates", _summary(tests)), Section(title, blocks)
 
 
-def score_test_notes(result: ScoreTest | ScoreTests) -> list[str]:
+def score_test_notes(result: Test | CovariateTests[Test]) -> list[str]:
     """Among a report's other notes, each has to say which test it is about."""
-    return [f"Score test along {test.by}: {note}" for test in _each(result) for note in test.notes]
+    return [f"Score test along {test.by}: {note}" for test in each_test(result) for note in test.notes]
 
 
-def _summary(tests: list[ScoreTest]) -> str:
+def _summary(tests: list[Test]) -> str:
     sentences = []
     for test in (test for test in tests if test.flagged or test.p <= test.alpha):
         if not test.flagged:
@@ -83,11 +87,11 @@ def _summary(tests: list[ScoreTest]) -> str:
     return " ".join(sentences)
 
 
-def _each(result: ScoreTest | ScoreTests) -> list[ScoreTest]:
-    return [result] if isinstance(result, ScoreTest) else list(result.tests.values())
+def each_test(result: Test | CovariateTests[Test]) -> list[Test]:
+    return list(result.tests.values()) if isinstance(result, CovariateTests) else [result]
 
 
-def _test_blocks(test: ScoreTest) -> list[Block]:
+def _test_blocks(test: CovariateTest) -> list[Block]:
     items = test.items.assign(effect=lambda rows: rows["effect"] * rows["direction"])
     if not pd.api.types.is_numeric_dtype(items["location"]):
         items["location"] = items["location"].astype(str)

@@ -174,16 +174,13 @@ def test_items_that_few_took_or_that_the_covariate_routes_are_named():
     assert "beyond ability" not in " ".join(calibrated_test(*two_stages(), "x", method="permutation", draws=19).notes)
 
 
-def test_result_prints_plots_and_pickles(tmp_path):
+def test_result_prints_plots_and_pickles():
     tests = calibrated_test(*two_stages(), ["x", "band"], draws=99)
     test = pickle.loads(pickle.dumps(tests))["band"]
     assert tests.table["test"].tolist() == ["maxLM", "maxLMo"]
     assert (str(tests) + str(test)).isascii()
     assert "Wrong ones can inflate" in test.notes[0]
     assert [len(test.plot(items).axes) for items in (False, ["i2", "i5"])] == [1, 3]
-    for result in (test, tests):
-        with pytest.raises(mi.InputError, match="cannot show a CalibratedTest"):
-            mi.report(result, tmp_path / "report.html")
 
 
 @pytest.mark.parametrize(
