@@ -110,10 +110,12 @@ class _Column:
     """One item's column, reduced to its distinct answers."""
 
     def __init__(self, data: pd.DataFrame, column: Hashable, rows: np.ndarray, missing: Any) -> None:
-        self.column, self.text, self.dtype = column, variable_label(data, column), data[column].dtype
+        cells = data[column]
+        self.column, self.text, self.dtype = column, variable_label(data, column), cells.dtype
         self.labels = {as_answer(code): str(label) for code, label in value_labels(data, column).items()}
+        plain = isinstance(self.dtype, np.dtype) and self.dtype.kind in "iuf"  # which is quicker without its index
         try:
-            positions, values = pd.factorize(data[column])
+            positions, values = pd.factorize(cells.to_numpy() if plain else cells)
         except TypeError:
             raise InputError(f"Item {column!r} holds lists or other objects. Give one answer in each cell.") from None
         self.positions = np.where(rows, positions + 1, 0)

@@ -1,10 +1,13 @@
 """Quick summaries of the answers, for start values, the factors' direction and checks on the coding."""
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 from scipy.special import ndtri
 
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.numerics.normal import INFINITE, density
+
+_TERMS = 6
 
 
 def cuts(counts: np.ndarray) -> np.ndarray:
@@ -35,12 +38,31 @@ def centred_scores(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def rough_correlations(responses: Responses) -> np.ndarray:
-    """(G, pairs) first-order approximations to the polychoric correlations; 0 for pairs that a group lacks."""
-    spread = centred_scores(responses.counts)[1]
-    attenuation = np.where(responses.asked, density(cuts(responses.counts)).sum(-1) / np.maximum(spread, 1e-12), 1)
+    """(G, pairs) approximations to the polychoric correlations; 0 for pairs that a group lacks.
+
+    The category numbers correlate by `Σ ρ^k h_k h'_k`, with h their Hermite coefficients (the tetrachoric series). Its
+    first term gives a guess, and its first few correct that.
+    """
     first, second = responses.pairs
-    raw = pearson(responses.pair_counts[:, :, :-1, :-1]) * responses.paired
-    return np.tanh(np.arctanh(raw * 0.999) / (attenuation[:, first] * attenuation[:, second]) ** 0.85)
+    raw = np.arctanh(0.999 * pearson(responses.pair_counts[:, :, :-1, :-1]) * responses.paired)
+    coefficients = _hermite_coefficients(responses.counts)
+    products = coefficients[..., first] * coefficients[..., second] * responses.paired
+    attenuation = np.where(responses.paired, products[0], 1) ** 0.85
+    guess = raw / attenuation
+    for _ in range(2):
+        rho = np.tanh(guess)
+        guess += (raw - np.arctanh(0.999 * rho * polyval(rho, products, tensor=False))) / attenuation
+    return np.tanh(guess)
+
+
+def _hermite_coefficients(counts: np.ndarray) -> np.ndarray:
+    """(_TERMS, …) `Σ_t He_(k−1)(τ_t) φ(τ_t) / sqrt(k!)` of the standardized category numbers, for counts (…, K)."""
+    tau = cuts(counts)
+    terms = [np.zeros(tau.shape), density(tau)]
+    for k in range(_TERMS - 1):
+        terms.append(tau * terms[-1] - k * terms[-2])
+    norms = np.sqrt(np.arange(1.0, _TERMS + 1).cumprod()).reshape(-1, *[1] * (tau.ndim - 1))
+    return np.sum(terms[1:], -1) / norms / np.maximum(centred_scores(counts)[1], 1e-12)
 
 
 def square(pairs: np.ndarray, items: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from mi_toolkit.model.item_types import item_bank
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics import kernels
 from mi_toolkit.numerics.jacobian import Jacobian
+from mi_toolkit.numerics.pair_products import posterior_products
 from mi_toolkit.numerics.quadrature import Quadrature
 from mi_toolkit.numerics.threads import threaded
 from mi_toolkit.solution.squares import unchanged
@@ -95,17 +96,27 @@ class Likelihood:
 
         def work(chunk: Chunk, tables: list[np.ndarray]) -> np.ndarray:
             slots, weights = self.patterns.items.slots[chunk.group], self.responses.weights[chunk.patterns, None]
-            counts, across = np.zeros(tables[0].shape), np.zeros((size, size))
+            counts = np.zeros(tables[0].shape)
             posteriors, scores = self._posteriors_and_scores(chunk, tables, counts)
             posteriors *= weights
             scores *= np.sqrt(weights)
             codes = self.patterns.codes[chunk.patterns]
-            kernels.posterior_products(codes, posteriors, self.patterns.first_rows, tables[1], slots, across)
+            across = posterior_products(codes, posteriors, counts, self.patterns.first_rows, tables[1], slots, size)
             places = (slots[:, :, None] + 1) * (size + 1) + slots[:, None, :] + 1
             within = np.bincount(places.ravel(), np.einsum("rdeq,rq->rde", tables[2], counts).ravel(), (size + 1) ** 2)
             return scores.T @ scores - across - across.T - within.reshape(size + 1, -1)[1:, 1:]
 
         return self._total(canonical, 2, work)
+
+    def outer_products(self, canonical: np.ndarray) -> np.ndarray:
+        """The weighted outer products of the scores: near the information under the model, and never indefinite."""
+
+        def work(chunk: Chunk, tables: list[np.ndarray]) -> np.ndarray:
+            scores = self._posteriors_and_scores(chunk, tables, _NOTHING)[1]
+            scores *= np.sqrt(self.responses.weights[chunk.patterns, None])
+            return scores.T @ scores
+
+        return self._total(canonical, 1, work)
 
     def scores(self, canonical: np.ndarray, chunk: Chunk) -> np.ndarray:
         return self.posteriors_and_scores(canonical, chunk)[1]

@@ -71,19 +71,31 @@ def _fit_all(
     likelihood: Likelihood, models: Sequence[Model], rough: Sketch, earlier: list[Outcome | None], near: Near | None
 ) -> list[Outcome]:
     """Each fit starts from the optimum of a quadratic approximation to the likelihood, which needs no data."""
-    if near is None:
-        centre, gradient = rough.groups, likelihood.evaluate(rough.groups)[1]
-        curvature = positive_definite(pad(likelihood.information(centre), likelihood.active))
-    else:
+
+    def safe_curvature(canonical: np.ndarray) -> np.ndarray:
+        return positive_definite(pad(likelihood.outer_products(canonical), likelihood.active))
+
+    table, centre, gradient = models[0].table, rough.groups, None
+    if near is not None:
         centre, gradient, curvature = near.solution.canonical, near.solution.gradient, near.curvature
+    elif (table.shape_nature == "plain").any():  # Asymptotes leave the information at a rough point indefinite.
+        curvature = safe_curvature(centre)
+    else:
+        curvature = positive_definite(pad(likelihood.information(centre), likelihood.active))
     outcomes: dict[int, Outcome] = {}
     for k in sorted(range(len(models)), key=lambda k: -models[k].size):
         model, before = models[k], earlier[k]
         progress.report(f"Fitting the {model.constraints.name} model by ML")
-        target = centre + np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
-        start = before.point if isinstance(before, Solution) else _pilot(likelihood, model, rough, target, curvature)
+        if isinstance(before, Solution):
+            start = before.point
+        elif table.structure.starts or (gradient is None and not model.blocks.shared):
+            start = start_values(model, rough)  # Each group starts at the centre, so the first step is the pilot.
+        else:
+            gradient = likelihood.evaluate(centre)[1] if gradient is None else gradient
+            target = centre + np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
+            start = _pilot(likelihood, model, rough, target, curvature)
         try:
-            optimum = maximise(model, likelihood, start, curvature, _TOLERANCE)
+            optimum = maximise(model, likelihood, start, curvature, _TOLERANCE, safe_curvature)
             outcomes[k] = accept(optimum, likelihood, rough)
         except ConvergenceError as error:
             outcomes[k] = error
@@ -97,8 +109,6 @@ def _pilot(
     likelihood: Likelihood, model: Model, rough: Sketch, target: np.ndarray, curvature: np.ndarray
 ) -> np.ndarray:
     plain = start_values(model, rough)
-    if model.table.structure.starts:
-        return plain
     approximation = Squares(unchanged, target, curvature, likelihood.active, likelihood.stiffness, 0.97)
     try:
         best = maximise(model, approximation, plain, curvature, tolerance=1e-2).state.point

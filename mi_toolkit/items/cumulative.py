@@ -43,6 +43,9 @@ class Cumulative(Family):
     def __init__(self, members: Members) -> None:
         self.members = members
         self.slots = np.stack(np.broadcast_arrays(members.items[:, None], *members.bounds), axis=3)
+        # (2, G, n, K) each category's thresholds, numbered among this family's; −2 and −1 stand for −∞ and +∞.
+        ends = np.array([-2, -1])[:, None, None, None]
+        self._sides = np.where(members.bounds < 0, ends, np.searchsorted(members.thresholds.ravel(), members.bounds))
 
     def admits(self, canonical: np.ndarray) -> np.ndarray:
         _, low, high = self._by_category(canonical, slice(None))
@@ -53,26 +56,39 @@ class Cumulative(Family):
         return self.most_information * squares / (1 - squares)
 
     def tables(self, canonical: np.ndarray, groups: slice, nodes: np.ndarray, order: int) -> list[np.ndarray]:
-        loading, low, high = self._by_category(canonical, groups)
+        """The link is worked out once at each threshold, and each category then takes its two."""
+        canonical, sides = canonical[groups], self._sides[:, groups]
+        loading, tau = canonical[:, self.members.items, None, None], canonical[:, self.members.thresholds, None]
         sd = np.sqrt(1 - loading**2)
-        cuts = [(tau - loading * nodes) / sd for tau in (low, high)]
-        side = np.where(cuts[0] > 0, -1.0, 1.0)  # the nearer tail keeps its digits
-        probability = np.maximum(side * (self.cdf(side * cuts[1]) - self.cdf(side * cuts[0])), SMALLEST)
+        u = (tau - loading * nodes) / sd
+        places = 2 + sides + tau[0].size * np.arange(len(tau))[:, None, None] * (sides >= 0)
+
+        def at_sides(values: np.ndarray, highest: float = 0.0) -> np.ndarray:
+            """(G, n, K − 1, Q) → (2, G, n, K, Q), with the values at −∞ and +∞."""
+            return np.concatenate([[[0.0], [highest]] * np.ones(len(nodes)), values.reshape(-1, len(nodes))])[places]
+
+        # F(u) as a step and a signed tail, so that the nearer tail keeps its digits.
+        steps, tails = at_sides(u > 0, 1.0), at_sides(np.where(u > 0, -1, 1) * self.cdf(-np.abs(u)))
+        probability = np.maximum((steps[1] - steps[0]) + (tails[1] - tails[0]), SMALLEST)
         tables = [probability]
         if order >= 1:
             inverse = (probability > SMALLEST) / probability
-            heights = [-self.pdf(cuts[0]) * inverse, self.pdf(cuts[1]) * inverse]
-            by_loading = [(loading * tau - nodes) / sd**3 for tau in (low, high)]
-            slopes = [heights[0] * by_loading[0] + heights[1] * by_loading[1], heights[0] / sd, heights[1] / sd]
-            tables.append(np.stack(slopes, axis=3))
+            height, by_loading = self.pdf(u), (loading * tau - nodes) / sd**3
+            slopes = np.empty((*probability.shape[:3], 3, len(nodes)))
+            low, high = at_sides(height * by_loading)
+            slopes[:, :, :, 0] = high - low
+            low, high = at_sides(height / sd)
+            slopes[:, :, :, 1], slopes[:, :, :, 2] = -low, high
+            tables.append(slopes * inverse[:, :, :, None])
         if order >= 2:
-            bends = np.zeros((3, 3, *probability.shape))
-            for slot, tau, u, height, u_loading in zip((1, 2), (low, high), cuts, heights, by_loading, strict=True):
-                decay = self.decay(u)
-                bends[0, 0] += height * (tau / sd**3 + 3 * loading * u_loading / sd**2 - decay * u_loading**2)
-                bends[0, slot] = bends[slot, 0] = height * (loading / sd**3 - decay * u_loading / sd)
-                bends[slot, slot] = -height * decay / sd**2
-            tables.append(np.moveaxis(bends, (0, 1), (3, 4)))
+            decay, bends = self.decay(u), np.zeros((3, 3, *probability.shape))
+            low, high = at_sides(height * (tau / sd**3 + 3 * loading * by_loading / sd**2 - decay * by_loading**2))
+            bends[0, 0] = high - low
+            low, high = at_sides(height * (loading / sd**3 - decay * by_loading / sd))
+            bends[0, 1:] = bends[1:, 0] = -low, high
+            low, high = at_sides(height * decay / sd**2)
+            bends[1, 1], bends[2, 2] = low, -high
+            tables.append(np.moveaxis(bends * inverse, (0, 1), (3, 4)))
         return tables
 
     def along_trait(self, canonical: np.ndarray, groups: slice, trait: np.ndarray) -> list[np.ndarray]:

@@ -110,10 +110,10 @@ def start_values(model: Model, rough: Sketch) -> np.ndarray:
 
 
 def _against_user(table: Table, values: np.ndarray) -> float:
-    """How far the loadings lie from the user's bounds and start values."""
+    """The size of the loadings whose sign the user's bounds or start values contradict."""
     starts = np.array([table.structure.starts.get(key, np.nan) for key in table.keys])
     wanted = np.where(np.isnan(starts), np.clip(values, *table.bounds), starts)
-    return float(np.abs(wanted - values)[:, table.loadings].sum())
+    return float((np.abs(values) * (wanted * values <= 0))[:, table.loadings].sum())
 
 
 def orient(model: Model, point: np.ndarray, rough: Sketch) -> np.ndarray:

@@ -50,8 +50,10 @@ def identify(table: Table, constraints: Constraints) -> Model:
     )
     free[number[_stops(directions, candidates)]] = False
 
-    model = _assemble(table, constraints, ties, free)
-    somewhere = _somewhere(model)
+    model = widest
+    if not free[number].all():
+        model = _assemble(table, constraints, ties, free)
+        somewhere = _somewhere(model)
     # Thresholds and correlations say nothing of shapes, which are checked against the data once they are fitted.
     jacobian = np.hstack(
         [statistics(table, somewhere.standardized)[1] @ somewhere.jacobian, somewhere.jacobian[:, table.shapes]]

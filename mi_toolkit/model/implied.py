@@ -24,71 +24,95 @@ def standardize(table: Table, values: np.ndarray) -> tuple[np.ndarray, Jacobian]
 
     Loadings `δ λ sqrt(φ)`, thresholds `δ (τ − ν − λ'α)`, residual covariances `δ_j δ_k θ_jk`, factor correlations.
     """
-    scale, variance = values[:, table.scales], values[:, table.factor_variances]
-    sd, means, matrix = np.sqrt(variance), values[:, table.means], table.loading_matrix(values)
+    sd = np.sqrt(values[:, table.factor_variances])
+    standardized = np.empty((len(values), table.standardized_size))
+    entries = _loadings(table, values, sd, standardized) + _thresholds(table, values, standardized)
+    if len(table.shapes):
+        entries += _shapes(table, values, sd, standardized)
+    if len(table.couplings[0]):
+        entries += _moved_by_shapes(table, values, standardized)
+    if len(table.residual_covariances):
+        entries += _covariances(table.residual_covariances, table.scales[table.residual_pairs], 1, values, standardized)
+    if len(table.factor_covariances):
+        variances = table.factor_variances[table.factor_pairs]
+        entries += _covariances(table.factor_covariances, variances, -0.5, values, standardized)
+    return _where_present(table.present[:, : table.standardized_size], standardized, table.size, entries)
 
-    j, f, rows = table.loading_item, table.loading_factor, table.loadings
-    loadings = values[:, rows] * scale[:, j] * sd[:, f]
-    entries: list[Entry] = [
-        (rows, rows, scale[:, j] * sd[:, f]),
-        (rows, table.scales[j], values[:, rows] * sd[:, f]),
-        (rows, table.factor_variances[f], loadings / (2 * variance[:, f])),
+
+def _loadings(table: Table, values: np.ndarray, sd: np.ndarray, standardized: np.ndarray) -> list[Entry]:
+    """Like the functions below, this fills in its columns of `standardized` and gives their derivatives."""
+    rows, scales = table.loadings, table.scales[table.loading_item]
+    loadings, scale, sd = values.take(rows, 1), values.take(scales, 1), sd.take(table.loading_factor, 1)
+    standardized[:, rows] = loadings * scale * sd
+    return [
+        (rows, rows, scale * sd),
+        (rows, scales, loadings * sd),
+        (rows, table.factor_variances[table.loading_factor], loadings * scale / (2 * sd)),
     ]
 
-    # Thresholds and shapes before their item's scale, which plain shapes do not take.
-    i, rows, own = table.threshold_item, table.thresholds, np.arange(len(table.loadings), table.item_size)
+
+def _thresholds(table: Table, values: np.ndarray, standardized: np.ndarray) -> list[Entry]:
+    """A rating scale's thresholds are in the trait's units, so their item's loading stretches them."""
+    i, rows, rated = table.threshold_item, table.thresholds, table.rated
+    scale, located = values.take(table.scales[i], 1), values.take(rows, 1) - values.take(table.intercepts[i], 1)
+    stretch = np.where(rated, values.take(table.first_loading[i], 1), 1)
+    t, loading = np.nonzero(i[:, None] == table.loading_item)
+    means = table.means[table.loading_factor[loading]]
+    slope, mean, each_scale = values.take(loading, 1), values.take(means, 1), scale.take(t, 1)
+    unscaled = located * stretch - add_up(slope * mean, t, len(rows))
+    standardized[:, rows] = unscaled * scale
+    return [
+        (rows, rows, scale * stretch),
+        (rows, table.intercepts[i], -scale * stretch),
+        (rows, table.scales[i], unscaled),
+        (rows[rated], table.first_loading[i[rated]], (located * scale).compress(rated, 1)),
+        (rows[t], loading, -each_scale * mean),
+        (rows[t], means, -each_scale * slope),
+    ]
+
+
+def _shapes(table: Table, values: np.ndarray, sd: np.ndarray, standardized: np.ndarray) -> list[Entry]:
+    """All but plain shapes take their item's scale, and slope shapes also the SD of its first factor."""
+    rows, scales, factor = table.shapes, table.scales[table.shape_item], table.first_factor[table.shapes]
+    scaled, sloping = table.shape_nature != "plain", table.shape_nature == "slope"
+    shapes, scale = values.take(rows, 1), np.where(scaled, values.take(scales, 1), 1)
+    sd = np.where(sloping, sd.take(factor, 1), 1)
+    standardized[:, rows] = shapes * scale * sd
+    return [
+        (rows, rows, scale * sd),
+        (rows, scales, shapes * sd * scaled),
+        (rows, table.factor_variances[factor], shapes * scale / (2 * sd) * sloping),
+    ]
+
+
+def _moved_by_shapes(table: Table, values: np.ndarray, standardized: np.ndarray) -> list[Entry]:
+    """A slope shape multiplies `λ'η / λ₁`, the item's first factor if it has no other, whose mean moves thresholds."""
     moved, slopes, coefficients = table.couplings
-    stretched, plain = (table.shapes[table.shape_nature == nature] for nature in ("slope", "plain"))
-    # A slope shape multiplies `λ'η / λ₁`, which is the item's first factor if it has no other.
-    lead, first = table.first_factor, table.first_loading[table.item[moved]]
-    other, crossed = np.nonzero((table.item[moved, None] == j) & (first[:, None] != table.loadings))
+    first, scales = table.first_loading[table.item[moved]], table.scales[table.item[moved]]
+    other, crossed = np.nonzero((table.item[moved, None] == table.loading_item) & (first[:, None] != table.loadings))
+    lead, further = table.means[table.first_factor[moved]], table.means[table.loading_factor[crossed]]
     ratios = values[:, crossed] / values[:, first[other]]
-    centre = means[:, lead[moved]] + add_up(ratios * means[:, f[crossed]], other, len(moved))
-    unscaled = values[:, : table.item_size] - add_up(coefficients * values[:, slopes] * centre, moved, table.item_size)
-    located = values[:, rows] - values[:, table.intercepts[i]]
-    stretch = np.where(table.rated, values[:, table.first_loading[i]], 1)
-    unscaled[:, rows] += located * stretch - values[:, rows] - (matrix * means[:, None]).sum(2)[:, i]
-    unscaled[:, stretched] *= sd[:, lead[stretched]]
-    unit = scale[:, table.item[: table.item_size]]
-    unit[:, plain] = 1
-    t, loading = np.nonzero(i[:, None] == j)
-    scaled = np.delete(own, plain - own[0])
-    widened = np.where(table.shape_nature == "slope", sd[:, lead[table.shapes]], 1)
-    by_centre = -coefficients * unit[:, moved] * values[:, slopes]
-    by_ratio = by_centre[:, other] * means[:, f[crossed]] / values[:, first[other]]
-    entries += [
-        (own, own, unit[:, own] * np.hstack([stretch, widened])),
-        (rows[table.rated], table.first_loading[i[table.rated]], (located * scale[:, i])[:, table.rated]),
-        (scaled, table.scales[table.item[scaled]], unscaled[:, scaled]),
-        (
-            stretched,
-            table.factor_variances[lead[stretched]],
-            (unscaled * unit)[:, stretched] / (2 * variance[:, lead[stretched]]),
-        ),
-        (moved, slopes, -coefficients * unit[:, moved] * centre),
-        (moved, table.means[lead[moved]], by_centre),
-        (moved[other], table.means[f[crossed]], by_centre[:, other] * ratios),
+    centre = values[:, lead] + add_up(ratios * values[:, further], other, len(moved))
+    by_centre = -coefficients * values[:, scales] * values[:, slopes]
+    by_ratio = by_centre[:, other] * values[:, further] / values[:, first[other]]
+    standardized += add_up(by_centre * centre, moved, table.standardized_size)
+    return [
+        (moved, scales, -coefficients * values[:, slopes] * centre),
+        (moved, slopes, -coefficients * values[:, scales] * centre),
+        (moved, lead, by_centre),
+        (moved[other], further, by_centre[:, other] * ratios),
         (moved[other], crossed, by_ratio),
         (moved[other], first[other], -by_ratio * ratios),
-        (rows, table.intercepts[i], -scale[:, i] * stretch),
-        (rows[t], loading, -scale[:, i[t]] * means[:, f[loading]]),
-        (rows[t], table.means[f[loading]], -scale[:, i[t]] * values[:, loading]),
     ]
 
-    rows, pairs = table.residual_covariances, table.residual_pairs
-    residual_unit = scale[:, pairs[0]] * scale[:, pairs[1]]
-    residual_covariances = values[:, rows] * residual_unit
-    entries.append((rows, rows, residual_unit))
-    entries += [(rows, table.scales[one], values[:, rows] * scale[:, other]) for one, other in (pairs, pairs[::-1])]
 
-    rows, pairs = table.factor_covariances, table.factor_pairs
-    factor_unit = 1 / (sd[:, pairs[0]] * sd[:, pairs[1]])
-    correlations = values[:, rows] * factor_unit
-    entries.append((rows, rows, factor_unit))
-    entries += [(rows, table.factor_variances[one], -correlations / (2 * variance[:, one])) for one in pairs]
-
-    standardized = np.hstack([loadings, (unscaled * unit)[:, own], residual_covariances, correlations])
-    return _where_present(table.present[:, : table.standardized_size], standardized, table.size, entries)
+def _covariances(
+    rows: np.ndarray, units: np.ndarray, power: float, values: np.ndarray, standardized: np.ndarray
+) -> list[Entry]:
+    """Each covariance times this power of its two `units` (2, k), which are columns."""
+    unit = values[:, units[0]] ** power * values[:, units[1]] ** power
+    standardized[:, rows] = found = values[:, rows] * unit
+    return [(rows, rows, unit), *((rows, one, power * found / values[:, one]) for one in units)]
 
 
 def statistics(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, Jacobian]:
@@ -127,5 +151,5 @@ def _where_present(
 ) -> tuple[np.ndarray, Jacobian]:
     """Zero the values and derivatives of what a group lacks."""
     jacobian = Jacobian((values.shape[1], inputs), *entries)
-    jacobian.values *= present[:, jacobian.rows]
+    jacobian.values *= present.take(jacobian.rows, 1)
     return values * present, jacobian

@@ -82,12 +82,17 @@ class Model:
         """(G, P) the free and the fixed values. The units that follow from them need `expand`."""
         return np.where(self.index >= 0, np.append(point, 0)[self.position], self.fixed)
 
+    @cached_property
+    def _unit_slopes(self) -> np.ndarray:
+        """Where in a flattened tangent each free cell meets its parameter."""
+        cells = np.flatnonzero(self.index >= 0)
+        return cells * self.blocks.width + self.index.take(cells)
+
     def expand(self, point: np.ndarray) -> Expansion:
         """Everything at `point`; NaN where a variance is not positive."""
         values = self.values(point)
-        groups, columns = np.nonzero(self.index >= 0)
         tangent = np.zeros((*values.shape, self.blocks.width))
-        tangent[groups, columns, self.index[groups, columns]] = 1
+        tangent.put(self._unit_slopes, 1)
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             explained, by_table = communalities(self.table, values)
             slope = by_table @ tangent
@@ -108,10 +113,12 @@ class Model:
     ) -> None:
         """Fill in the scale or the residual variance from the other, by `δ⁻² = θ + communality`."""
         g, j = np.nonzero(cells & self.by_residual)
-        scale, residual = self.table.scales[j], self.table.residuals[j]
-        values[g, scale] = (values[g, residual] + explained[g, j]) ** -0.5
-        tangent[g, scale] = -0.5 * values[g, scale, None] ** 3 * (tangent[g, residual] + slope[g, j])
+        if len(g):
+            scale, residual = self.table.scales[j], self.table.residuals[j]
+            values[g, scale] = found = (values[g, residual] + explained[g, j]) ** -0.5
+            tangent[g, scale] = -0.5 * found[:, None] ** 3 * (tangent[g, residual] + slope[g, j])
         g, j = np.nonzero(cells & ~self.by_residual)
-        scale, residual = self.table.scales[j], self.table.residuals[j]
-        values[g, residual] = values[g, scale] ** -2 - explained[g, j]
-        tangent[g, residual] = -2 * values[g, scale, None] ** -3 * tangent[g, scale] - slope[g, j]
+        if len(g):
+            scale, residual = self.table.scales[j], self.table.residuals[j]
+            values[g, residual] = values[g, scale] ** -2 - explained[g, j]
+            tangent[g, residual] = -2 * values[g, scale, None] ** -3 * tangent[g, scale] - slope[g, j]

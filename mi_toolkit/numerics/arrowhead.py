@@ -67,7 +67,8 @@ class Arrowhead:
         root = _inverse_root(pad(local[:, s:, s:], blocks.own))
         half = root @ local[:, s:, :s]
         self.own_inverse, following = root.mT @ root, -root.mT @ half
-        self.reach = np.concatenate([np.broadcast_to(np.eye(s), (len(local), s, s)), following], axis=1)
+        self.reach = np.empty((*local.shape[:2], s))
+        self.reach[:, :s], self.reach[:, s:] = np.eye(s), following
         root = _inverse_root((local[:, :s, :s] - half.mT @ half).sum(0))
         self.shared_inverse = root.T @ root
 
@@ -107,6 +108,8 @@ def apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def _inverse_root(matrices: np.ndarray) -> np.ndarray:
     """R with `R'R` the inverse."""
+    if not matrices.size:
+        return matrices
     if not np.isfinite(root := np.linalg.cholesky(matrices)).all():
         raise np.linalg.LinAlgError("not finite")
     return np.linalg.inv(root)

@@ -1,10 +1,10 @@
 """Sparse Jacobians that have the same pattern in every group."""
 
 import numpy as np
-from scipy import sparse
+
+from mi_toolkit.numerics.kernels import kernel
 
 Entry = tuple[np.ndarray, np.ndarray, np.ndarray]
-_DENSE = 20_000  # entries; below it, making a sparse matrix costs more than multiplying the zeros
 
 
 class Jacobian:
@@ -12,27 +12,36 @@ class Jacobian:
 
     def __init__(self, shape: tuple[int, int], *entries: Entry) -> None:
         self.shape = shape
-        self.rows, self.columns, self.values = (np.concatenate(part, axis=-1) for part in zip(*entries, strict=True))
+        rows, columns, values = zip(*entries, strict=True)
+        self.rows, self.columns, self.values = np.concatenate(rows), np.concatenate(columns), np.concatenate(values, -1)
 
     def __matmul__(self, right: np.ndarray) -> np.ndarray:
         """The chain rule: times (G, p, L) gives (G, m, L)."""
-        (m, p), groups = self.shape, len(right)
-        if groups * m * p < _DENSE:
-            return add_up(self.values, self.rows * p + self.columns, m * p).reshape(groups, m, p) @ right
-        order = np.argsort(self.rows, kind="stable")
-        starts = np.concatenate([[0], np.tile(np.bincount(self.rows, minlength=m), groups).cumsum()])
-        columns = self.columns[order] + p * np.arange(groups)[:, None]
-        matrix = sparse.csr_array((self.values[:, order].ravel(), columns.ravel(), starts), (groups * m, groups * p))
-        return (matrix @ right.reshape(groups * p, right.shape[2])).reshape(groups, m, right.shape[2])
+        if right.shape[:2] != (len(self.values), self.shape[1]):
+            raise ValueError(f"a Jacobian of {len(self.values)} × {self.shape} cannot multiply {right.shape}")
+        product = np.zeros((len(right), self.shape[0], right.shape[2]))
+        values, right = np.ascontiguousarray(self.values, float), np.ascontiguousarray(right, float)
+        _multiply(self.rows, self.columns, values, right, product)
+        return product
 
     def pull(self, gradient: np.ndarray) -> np.ndarray:
         """A gradient by the outputs (G, m) as one by the inputs (G, p)."""
         return add_up(gradient[:, self.rows] * self.values, self.columns, self.shape[1])
 
 
+@kernel
+def _multiply(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    for g in range(len(out)):
+        for k in range(len(rows)):
+            row, column, value = rows[k], columns[k], values[g, k]
+            for local in range(out.shape[2]):
+                out[g, row, local] += value * right[g, column, local]
+
+
 def add_up(values: np.ndarray, places: np.ndarray, size: int) -> np.ndarray:
     """Sum each group's values into `size` places: (G, …) → (G, size)."""
     groups = len(values)
     offsets = size * np.arange(groups).reshape(-1, *[1] * (values.ndim - 1))
-    flat = np.broadcast_to(places + offsets, values.shape)
+    flat = places + offsets
+    flat = flat if flat.shape == values.shape else np.broadcast_to(flat, values.shape)
     return np.bincount(flat.ravel(), values.ravel(), groups * size).reshape(groups, size).astype(float, copy=False)

@@ -90,42 +90,6 @@ def posterior_scores(
 
 
 @kernel
-def posterior_products(
-    codes: np.ndarray,
-    weighted: np.ndarray,
-    first_rows: np.ndarray,
-    slopes: np.ndarray,
-    slots: np.ndarray,
-    products: np.ndarray,
-) -> None:
-    """Add the products of two different items' `slopes`, summed with the `weighted` posteriors, to `products`.
-
-    Each pair of items is added once, so the caller adds the transpose.
-    """
-    nodes, missing = weighted.shape[1], first_rows[-1]
-    for j in range(codes.shape[1] - 1):
-        first, later = first_rows[j], first_rows[j + 1]
-        joint = np.zeros((later - first, missing, nodes))
-        for i in range(len(codes)):
-            if codes[i, j] != missing:
-                mine = joint[codes[i, j] - first]
-                for k in range(j + 1, codes.shape[1]):
-                    other = codes[i, k]
-                    if other != missing:
-                        for q in range(nodes):
-                            mine[other, q] += weighted[i, q]
-        for row in range(first, later):
-            for other in range(later, missing):
-                for d in range(slots.shape[1]):
-                    for e in range(slots.shape[1]):
-                        if slots[row, d] >= 0 and slots[other, e] >= 0:
-                            total = 0.0
-                            for q in range(nodes):
-                                total += joint[row - first, other, q] * slopes[row, d, q] * slopes[other, e, q]
-                            products[slots[row, d], slots[other, e]] += total
-
-
-@kernel
 def count_pairs(answers: np.ndarray, weights: np.ndarray, tables: np.ndarray) -> None:
     """Add the weights to the tables (pairs, K + 1, K + 1) of all pairs of items; `answers` is K where missing."""
     for i in range(len(answers)):

@@ -1,6 +1,7 @@
 """Integration over a standard normal trait."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Quadrature:
         """A rule with closer nodes and a wider reach."""
         return Quadrature(_whole_vectors(1.6 * self.size), self.reach + 0.75)
 
-    @property
+    @cached_property
     def nodes(self) -> np.ndarray:
         return np.linspace(-self.reach, self.reach, self.size)
 

@@ -1,7 +1,11 @@
 """Ranks, null spaces and square roots of Gram matrices."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy.linalg.lapack import dpstrf
+
+from mi_toolkit.numerics.arrowhead import pad
 
 TOLERANCE = 1e-10
 
@@ -16,6 +20,10 @@ def unit_diagonal(gram: np.ndarray, size: np.ndarray | None = None) -> tuple[np.
 def independent_columns(gram: np.ndarray) -> np.ndarray:
     """(G, k) bool: whether each column is independent of those before it, by Cholesky without pivoting."""
     gram, _ = unit_diagonal(gram)
+    with suppress(np.linalg.LinAlgError):  # Most often all are, but for padding, and LAPACK says so at once.
+        used = np.einsum("gii->gi", gram) > 0
+        if (np.einsum("gii->gi", np.linalg.cholesky(pad(gram, used))) ** 2 > TOLERANCE).all():
+            return used
     factor = np.zeros_like(gram)
     for k in range(gram.shape[1]):
         rest = gram[:, k:, k] - (factor[:, k:, :k] @ factor[:, k, :k, None])[:, :, 0]

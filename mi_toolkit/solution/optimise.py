@@ -1,5 +1,6 @@
 """Newton-type maximisation of any objective over a model's free parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 from mi_toolkit import progress
 from mi_toolkit.errors import ConvergenceError, listing
 from mi_toolkit.items.types import LARGEST_SHAPE
+from mi_toolkit.model.colouring import colouring
 from mi_toolkit.model.composites import strengths
 from mi_toolkit.model.model import Model
 from mi_toolkit.numerics.arrowhead import Arrowhead, apply, pad, weigh
@@ -17,6 +19,8 @@ from mi_toolkit.solution.contract import Objective
 MOST_ITERATIONS = 150
 TOLERANCE = 1e-11  # on the Newton decrement: estimates are then within about 3e-6 standard errors of the optimum
 _EXACT_AFTER = 15  # iterations with cheap curvature; most fits need five to ten
+_PATIENCE = 6  # iterations that a new curvature and its steps are worth
+_NEAR = 0.05  # a decrement, for each parameter, below which exact steps can be trusted
 _SMALLEST_SCALE = 0.02
 _SMALLEST_LOADING = 1e-3
 _WALL = 1e3
@@ -118,17 +122,18 @@ class State:
             pushed = apply(state.wall_slopes.mT, force) if force.any() else 0.0
             return apply(state.expansion.jacobian.mT, state.by_standardized.pull(gradient)) - pushed
 
-        # Thresholds enter linearly, so their rows follow by symmetry.
-        curved = np.unique(np.delete(model.index, model.table.thresholds, axis=1))
-        curved = curved[curved >= 0]
+        separate = np.array_equal(self.by_standardized.rows, self.by_standardized.columns)
+        colour, owner = colouring(model, separate)
+        local_colour, item = (np.append(each, -1)[model.blocks.positions] for each in (colour, owner))
         here, bend = pulled(self), np.zeros((len(gradient), width, width))
-        for local in curved:
-            positions = model.blocks.positions[:, local]
-            point = self.point.copy()
-            point[positions[positions >= 0]] += 1e-7
-            bend[:, local] = (here - pulled(State(model, self.objective, point))) / 1e-7
-        bend[:, :, curved] /= 2
-        return bend + bend.mT
+        for move in np.unique(colour[colour >= 0]):
+            change = (here - pulled(State(model, self.objective, self.point + 1e-7 * (colour == move)))) / 1e-7
+            groups, moved = np.nonzero(local_colour == move)
+            bend[groups, moved] = change[groups]
+        # A move of an item's parameter speaks for that item alone. The entries without a move follow by symmetry.
+        known = (local_colour >= 0)[:, :, None] & ((item < 0)[:, :, None] | (item[:, :, None] == item[:, None]))
+        bend *= known
+        return (bend + bend.mT) / (1 + (known & known.mT))
 
     def walls(self, touching: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The information and gradient that the `touching` walls add."""
@@ -158,21 +163,32 @@ def maximise(
     start: np.ndarray,
     curvature: np.ndarray | None = None,
     tolerance: float = TOLERANCE,
+    safe_curvature: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Optimum:
-    """Gauss–Newton steps, with each group's canonical curvature updated by BFGS; then exact Newton steps if need be."""
+    """Gauss–Newton steps, with each group's canonical curvature updated by BFGS; then exact Newton steps if need be.
+
+    `safe_curvature` gives a positive definite one that serves far from the optimum. With it, the curvature is renewed
+    whenever the steps gain slowly: by that one, or near the optimum by the exact one.
+    """
     state = State(model, objective, start)
     unsettled = ~np.isfinite(state.merit)
+    decrements: list[float] = []  # since the curvature was renewed
+    correction = None
     for iteration in range(0 if unsettled.any() else MOST_ITERATIONS):
         progress.report()
         exact = iteration >= _EXACT_AFTER and iteration % 3 == 0
+        if safe_curvature is not None and iteration < _EXACT_AFTER and _slow(decrements, tolerance):
+            exact = decrements[-1] < _NEAR * model.size
+            if not exact:
+                curvature, correction, decrements = safe_curvature(state.canonical), None, []
         if curvature is None or exact:
             hessian = objective.information(state.canonical)
             curvature = positive_definite(pad(hessian, objective.active)) if hessian.ndim == 3 else hessian
         if exact:
-            correction = state.information(hessian - curvature) - state.priors[0] + state.bend()
-        information = state.information(curvature)
-        step, gains = _step(state, information, correction if iteration >= _EXACT_AFTER else None)
-        if abs(gains.sum()) < tolerance:
+            correction, decrements = state.information(hessian - curvature) - state.priors[0] + state.bend(), []
+        step, gains = _step(state, state.information(curvature), correction)
+        decrements.append(abs(gains.sum()))
+        if decrements[-1] < tolerance:
             if objective.stiffness.any():
                 _refuse_degenerate(state)
             return Optimum(state, curvature)
@@ -191,6 +207,11 @@ def maximise(
         f"The {model.constraints.name} model did not converge{where}. This usually means a small group, or items that "
         "do not share a factor there: check the items' coding, leave the group out, or simplify the model."
     )
+
+
+def _slow(decrements: list[float], tolerance: float) -> bool:
+    """Whether at the last step's rate the remaining steps would cost more than a new curvature and its steps."""
+    return len(decrements) > 1 and decrements[-1] * min(decrements[-1] / decrements[-2], 1) ** _PATIENCE > tolerance
 
 
 def _refuse_degenerate(state: State) -> None:

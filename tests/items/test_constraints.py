@@ -103,7 +103,8 @@ def test_a_narrower_name_overrides_a_wider_one():
     assert list(found["g_se"] > 0) == [False, True] + [False] * 6
 
 
-def test_bounds_can_turn_the_factor():
+def test_bounds_turn_the_factor_only_if_they_rule_out_its_sign():
+    assert mi.item_parameters(fit("gpcm", {"loadings": (None, 1)}))["a"].between(0.5, 1).all()
     turned, plain = fit("gpcm", {"loadings": (None, 0)}), fit("gpcm")
     assert_allclose(mi.item_parameters(turned)["a"], -mi.item_parameters(plain)["a"], atol=1e-4)
 
