@@ -1,9 +1,10 @@
 """Time single-group fits with standard errors beside mirt, and conditional ML beside psychotools.
 
-    python benchmarks/item_types_speed.py --rscript PATH/TO/Rscript [--large] [--types 2pl,gpcm]
+    python benchmarks/item_types_speed.py --rscript PATH/TO/Rscript [--large] [--types 2pl,gpcm] [--stop-at 1.5]
 
 2,500 respondents and 15 items, or with `--large` 100,000 and 60, which takes mirt minutes for each type. R needs mirt,
-or psychotools for `--types cml`.
+or psychotools for `--types cml`. With `--stop-at`, the peer is stopped once the ratio is that many times its target,
+so the ratio is a lower bound and the log-likelihoods are not compared.
 """
 
 import argparse
@@ -28,7 +29,7 @@ def answers(name, n, items):
     return data
 
 
-def compare(rscript, name, n, items):
+def compare(rscript, name, n, items, stop_at):
     data = answers(name, n, items)
     options = {"item_type": "rasch", "estimator": "cml"} if name == "cml" else {"item_type": name}
 
@@ -37,7 +38,10 @@ def compare(rscript, name, n, items):
         return result.parameters, result.solution.value.sum()
 
     seconds, (_, loglik) = timed(fit, 5 if n < 10_000 else 1)
-    theirs = peer(rscript, "irt_fit.R", data)
+    limit = stop_at and stop_at * TARGETS[name] * seconds
+    if (theirs := peer(rscript, "irt_fit.R", data, limit)) is None:
+        print(f"\n{name}, {n:,} x {items}: {seconds:.3f} s; peer stopped after {limit:.2f} s")
+        return check(stop_at >= 1, f"over {limit / seconds:,.1f} times as fast (target {TARGETS[name]})")
     print(f"\n{name}, {n:,} x {items}: {seconds:.3f} s; peer {theirs['seconds']:.2f} s")
     ratio, gap = theirs["seconds"] / seconds, loglik - theirs["loglik"]
     met = check(ratio >= TARGETS[name], f"{ratio:,.1f} times as fast (target {TARGETS[name]})")
@@ -49,7 +53,8 @@ if __name__ == "__main__":
     parser.add_argument("--rscript", default="Rscript")
     parser.add_argument("--large", action="store_true")
     parser.add_argument("--types", type=lambda text: text.split(","), default=list(TARGETS)[:-1])
+    parser.add_argument("--stop-at", type=float, metavar="TIMES")
     flags = parser.parse_args()
     size = (100_000, 60) if flags.large else (2500, 15)
-    met = [compare(flags.rscript, name, *size) for name in flags.types]
+    met = [compare(flags.rscript, name, *size, flags.stop_at) for name in flags.types]
     sys.exit(not all(met))

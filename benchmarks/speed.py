@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -56,11 +57,25 @@ def timed(call, repeats=5):
     return statistics.median(seconds), result
 
 
-def peer(rscript, script, data):
+def peer(rscript, script, data, limit=None):
+    """The script's results; None if it was stopped `limit` seconds after the line "start", before the line "end"."""
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(f"{folder}/data.csv", index=False)
         command = [rscript, Path(__file__).parent / "peers" / script, f"{folder}/data.csv", f"{folder}/result.json"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            stopped = threading.Event()
+            timer = threading.Timer(limit or 0, lambda: (stopped.set(), process.kill()))
+            timer.daemon = True
+            for line in map(bytes.strip, process.stdout):
+                if limit and line == b"start":
+                    timer.start()
+                elif line == b"end":
+                    timer.cancel()
+            timer.cancel()
+        if stopped.is_set():
+            return None
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
         return json.loads(Path(folder, "result.json").read_text())
 
 

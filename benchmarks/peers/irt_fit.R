@@ -9,15 +9,26 @@ script <- gsub("~+~", " ", sub("^--file=", "", grep("^--file=", commandArgs(), v
 source(file.path(dirname(script), "common.R"))
 answers <- as.matrix(data[items]) - 1
 
+# The lines "start" and "end" let the caller stop a fit that takes too long.
+announced <- function(expression) {
+  cat("start\n")
+  flush(stdout())
+  on.exit({
+    cat("end\n")
+    flush(stdout())
+  })
+  system.time(expression, gcFirst = FALSE)[["elapsed"]]
+}
+
 if (groups == "cml") {
   suppressPackageStartupMessages(library(psychotools))
-  seconds <- seconds_for(errors <- vcov(fit <- raschmodel(answers)))
+  seconds <- announced(errors <- vcov(fit <- raschmodel(answers)))
   write_result(list(seconds = seconds, loglik = as.numeric(logLik(fit))), "psychotools")
 } else {
   suppressPackageStartupMessages(library(mirt))
   type <- c(`2pl` = "2PL", `3pl` = "3PL", graded_logit = "graded", gpcm = "gpcm", nominal = "nominal")[[groups]]
   model <- sprintf("F = 1-%d", length(items))
   if (type == "3PL") model <- sprintf("%s\nPRIOR = (1-%d, g, norm, -1.4, 1)", model, length(items))
-  seconds <- seconds_for(fit <- mirt(answers, model, itemtype = type, SE = TRUE, verbose = FALSE))
+  seconds <- announced(fit <- mirt(answers, model, itemtype = type, SE = TRUE, verbose = FALSE))
   write_result(list(seconds = seconds, loglik = extract.mirt(fit, "logLik")), "mirt")
 }

@@ -65,7 +65,9 @@ class Cumulative(Family):
 
         def at_sides(values: np.ndarray, highest: float = 0.0) -> np.ndarray:
             """(G, n, K − 1, Q) → (2, G, n, K, Q), with the values at −∞ and +∞."""
-            return np.concatenate([[[0.0], [highest]] * np.ones(len(nodes)), values.reshape(-1, len(nodes))])[places]
+            rows = np.empty((2 + tau.size, len(nodes)))
+            rows[0], rows[1], rows[2:] = 0, highest, values.reshape(-1, len(nodes))
+            return rows[places]
 
         # F(u) as a step and a signed tail, so that the nearer tail keeps its digits.
         steps, tails = at_sides(u > 0, 1.0), at_sides(np.where(u > 0, -1, 1) * self.cdf(-np.abs(u)))

@@ -34,11 +34,13 @@ def posterior_products(
     # Unsigned indices spare the compiled loops a check for negative ones, which lets them vectorize.
     listed, ranges = np.empty(codes.shape, np.uint32), np.zeros((count, 4), np.uint32)
     _list_unusual(codes, weighted, weighted @ np.full(nodes, _NEGLIGIBLE), usual, firsts, listed, ranges)
-    joint, products = np.zeros((np.diff(firsts).max(), *margins.shape)), np.zeros((size, size))
+    joint, partial = np.zeros((np.diff(firsts).max(), *margins.shape)), np.zeros((size, nodes))
+    products = np.zeros((size, size))
     for j in range(len(usual) - 1):
         _add_pairs(j, weighted, listed, ranges, firsts, joint)
         _complete(j, margins, usual, firsts, joint)
-        _contract(j, joint, firsts, slopes, slots, products)
+        _contract(j, joint, firsts, slopes, slots, partial, products)
+        joint[:, firsts[j + 1] :] = 0
     return products
 
 
@@ -110,20 +112,33 @@ def _complete(j: int, margins: np.ndarray, usual: np.ndarray, firsts: np.ndarray
 
 @kernel
 def _contract(
-    j: int, joint: np.ndarray, firsts: np.ndarray, slopes: np.ndarray, slots: np.ndarray, products: np.ndarray
+    j: int,
+    joint: np.ndarray,
+    firsts: np.ndarray,
+    slopes: np.ndarray,
+    slots: np.ndarray,
+    partial: np.ndarray,
+    products: np.ndarray,
 ) -> None:
-    """Add the products of item j's slopes with the later items', and clear `joint` for the next item."""
+    """Add the products of item j's slopes with the later items'. `partial` (size, Q) is scratch, and is left at 0."""
     nodes = joint.shape[2]
-    for mine in range(firsts[j + 1] - firsts[j]):
-        row, answered = firsts[j] + mine - j, firsts[j] + mine < firsts[j + 1] - 1
+    for mine in range(firsts[j + 1] - firsts[j] - 1):
+        row, touched = firsts[j] + mine - j, np.zeros(len(products), np.bool_)
         for k in range(j + 1, len(firsts) - 1):
-            for other in range(firsts[k], firsts[k + 1]):
-                for d in range(slots.shape[1] * (answered and other < firsts[k + 1] - 1)):
-                    for e in range(slots.shape[1]):
-                        if slots[row, d] >= 0 and slots[other - k, e] >= 0:
-                            total = 0.0
-                            for q in range(nodes):
-                                total += joint[mine, other, q] * slopes[row, d, q] * slopes[other - k, e, q]
-                            products[slots[row, d], slots[other - k, e]] += total
+            for other in range(firsts[k], firsts[k + 1] - 1):
+                for e in range(slots.shape[1]):
+                    slot = slots[other - k, e]
+                    if slot >= 0:
+                        touched[slot] = True
+                        for q in range(nodes):
+                            partial[slot, q] += joint[mine, other, q] * slopes[other - k, e, q]
+        for slot in range(len(products)):
+            if touched[slot]:
+                for d in range(slots.shape[1]):
+                    if slots[row, d] >= 0:
+                        total = 0.0
+                        for q in range(nodes):
+                            total += partial[slot, q] * slopes[row, d, q]
+                        products[slots[row, d], slot] += total
                 for q in range(nodes):
-                    joint[mine, other, q] = 0
+                    partial[slot, q] = 0
