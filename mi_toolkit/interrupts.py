@@ -59,7 +59,7 @@ def scratch_folder() -> Iterator[Path]:
 
 @contextmanager
 def hidden_from_workers() -> Iterator[None]:
-    """Processes started in the block never get a terminal's Ctrl-C, at which each would print a traceback.
+    """joblib's workers started in the block never get a terminal's Ctrl-C, at which each would print a traceback.
 
     They inherit the blocked signal, and it is left to this process to end them.
     """
@@ -68,7 +68,11 @@ def hidden_from_workers() -> Iterator[None]:
         return
     from multiprocessing import resource_tracker
 
-    resource_tracker.ensure_running()  # otherwise the first worker starts it, which unblocks the signal
+    from joblib.externals.loky.backend import resource_tracker as lokys_tracker
+
+    # Otherwise the first worker starts these two processes, and that unblocks the signal.
+    resource_tracker.ensure_running()
+    lokys_tracker.ensure_running()
     with deferred():
         before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
