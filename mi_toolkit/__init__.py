@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mi_toolkit.api.exploratory import compare_factors
     from mi_toolkit.api.export import export
     from mi_toolkit.api.fitting import compare, fit, wald
+    from mi_toolkit.api.information import information
     from mi_toolkit.api.item_parameters import item_parameters
     from mi_toolkit.api.means import compare_means
     from mi_toolkit.api.partial import partial
@@ -51,6 +52,7 @@ _HOMES = {
     "api.exploratory": ("compare_factors",),
     "api.export": ("export",),
     "api.fitting": ("compare", "fit", "wald"),
+    "api.information": ("information",),
     "api.item_parameters": ("item_parameters",),
     "api.means": ("compare_means",),
     "api.partial": ("partial",),
@@ -93,6 +95,7 @@ __all__ = [
     "export",
     "fit",
     "impute",
+    "information",
     "item_fit",
     "item_parameters",
     "local_dependence",

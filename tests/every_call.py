@@ -73,11 +73,12 @@ CALLS = {
         name: lambda name=name: getattr(mi, name)(scalar())
         for name in [
             *("effect_sizes", "modification_indices", "scale_summary", "item_parameters", "export", "impute"),
-            *("item_fit", "person_fit", "local_dependence", "pattern_counts", "plausible_values"),
+            *("item_fit", "person_fit", "local_dependence", "pattern_counts", "plausible_values", "information"),
         ]
     },
     "fit's EAP scores": lambda: scalar().factor_scores(),
     "fit's WLE scores": lambda: scalar().factor_scores("wle"),
+    "fit's scores on two factors": lambda: mi.fit(two_traits(), TWO, "group", level="scalar").factor_scores(),
     "fit's casewise scores": lambda: scalar().casewise_scores("g1"),
 }
 

@@ -4,33 +4,42 @@ import numpy as np
 import pandas as pd
 
 from mi_toolkit.data.responses import Responses
-from mi_toolkit.estimators.factor_scores import posteriors_of, quadrature_for, scorable, trait_scale
+from mi_toolkit.estimators.factor_scores import posteriors_of, quadrature_for, scorable
+from mi_toolkit.estimators.joint_scores import factor_scale, posterior_draws
 from mi_toolkit.estimators.likelihood import Patterns
+from mi_toolkit.model.composites import on_composites
+from mi_toolkit.model.mixes import mixes
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.numerics.quadrature import Quadrature
+from mi_toolkit.results.scores import by_row_and_factor
 from mi_toolkit.solution.contract import Solution
 
 
 def plausible_values(solution: Solution, draws: int, seed: int) -> pd.DataFrame:
-    responses, patterns = solution.responses, scorable(solution, "Plausible values")
-    require_memory(3.0 * len(responses.data) * draws, f"{draws:,} draws for each row", "Ask for fewer draws.")
-    means, sd = (each[responses.sampling.group, None] for each in trait_scale(solution))
-    values = np.full((len(responses.data), draws), np.nan)
-    values[_rows(responses)] = means + sd * _traits(solution, patterns, draws, np.random.default_rng(seed))
-    return pd.DataFrame(values, responses.data.index, [f"pv{k + 1}" for k in range(draws)])
+    responses, patterns = solution.responses, scorable(solution, "Plausible values", several=True)
+    count = draws * len(solution.table.factors)
+    require_memory(3.0 * len(responses.data) * count, f"{draws:,} draws for each row", "Ask for fewer draws.")
+    means, sd = (each[responses.sampling.group, None] for each in factor_scale(solution))
+    values = means + sd * _factors(solution, patterns, draws, np.random.default_rng(seed))
+    return by_row_and_factor(solution, _rows(responses), values, [f"pv{k + 1}" for k in range(draws)])
 
 
 def impute(solution: Solution, seed: int) -> pd.DataFrame:
-    responses, patterns = solution.responses, scorable(solution, "Imputed answers")
+    responses, patterns = solution.responses, scorable(solution, "Imputed answers", several=True)
     bank, rows, random = patterns.items, _rows(responses), np.random.default_rng(seed)
-    traits, given = _traits(solution, patterns, 1, random)[:, 0], responses.answers[responses.pattern]
+    factors, given = _factors(solution, patterns, 1, random)[:, 0], responses.answers[responses.pattern]
     wanted = (given >= bank.categories) & responses.asked[responses.sampling.group]
+    canonical, weights = (
+        on_composites(solution.table, solution.standardized)[0],
+        mixes(solution.table, solution.standardized),
+    )
     drawn = np.full(given.shape, -1, np.int8)
     for chunk in responses.chunks:
         incomplete = chunk.rows.start + np.flatnonzero(wanted[chunk.rows].any(1))
         for start in range(0, len(incomplete), 4096):
             some = incomplete[start : start + 4096]
-            logs = bank.along_trait(solution.standardized, slice(chunk.group, chunk.group + 1), traits[some])[0][0, :-1]
+            own = slice(chunk.group, chunk.group + 1)
+            logs = bank.along_trait(canonical, own, weights[own] @ factors[some].T)[0][0, :-1]
             # The largest of the log-probabilities plus Gumbel noise is a draw from the categories.
             noisy = np.split(logs + random.gumbel(size=logs.shape), bank.first_rows[1:-1])
             drawn[some] = np.where(wanted[some], np.column_stack([each.argmax(0) for each in noisy]), -1)
@@ -52,6 +61,13 @@ def _rows(responses: Responses) -> np.ndarray:
     """`responses.rows`, with each pattern's rows in an order that follows from their weights and index labels."""
     labels = pd.util.hash_pandas_object(responses.data.index).to_numpy()[responses.rows]
     return responses.rows[np.lexsort((labels, responses.sampling.weight, responses.pattern))]
+
+
+def _factors(solution: Solution, patterns: Patterns, draws: int, random: np.random.Generator) -> np.ndarray:
+    """(n, draws, F) on each group's standard scale."""
+    if len(solution.table.factors) > 1:
+        return posterior_draws(solution, patterns, draws, random)
+    return _traits(solution, patterns, draws, random)[:, :, None]
 
 
 def _traits(solution: Solution, patterns: Patterns, draws: int, random: np.random.Generator) -> np.ndarray:

@@ -14,6 +14,7 @@ from mi_toolkit.data.prepare import ALL
 from mi_toolkit.data.routing import routing
 from mi_toolkit.errors import ConvergenceError, InputError, listing
 from mi_toolkit.estimators import ml, wlsmv
+from mi_toolkit.estimators.joint_scores import factor_scale
 from mi_toolkit.estimators.polychoric import polychorics
 from mi_toolkit.inference.item_forms import item_forms
 from mi_toolkit.model.direction import Sketch, sketch
@@ -98,28 +99,38 @@ def pooled_fit(fit: Fit) -> Fit:
 
 
 def _rough_correlations(fit: Fit) -> np.ndarray:
-    """(J, J) what one factor implies for the latent responses, when the fit's own item types have none."""
+    """(J, J) what the factors imply for the latent responses, when the fit's own item types have none."""
     responses = fit.solution.responses
     probit = Table(replace(fit.solution.table.structure, types=()), responses)
-    loadings = sketch(probit, responses).pooled[probit.loadings]
-    return np.outer(loadings, loadings)
+    rough = sketch(probit, responses).pooled[None]
+    loadings = probit.loading_matrix(rough)[0]
+    return loadings @ probit.correlation_matrix(rough)[0] @ loadings.T
 
 
 def _typed_parameters(pooled: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The same two tables for other item types. a, b and τ are on the fit's own scales."""
-    table, factor = pooled.solution.table, pooled.solution.table.factors[0]
+    table = pooled.solution.table
+    items, factors, several = np.array(table.items, object), np.array(table.factors, object), len(table.factors) > 1
     standard, ab = (item_forms(pooled.view, pooled.covariance, form, 1) for form in ("standardized", "ab"))
-    loadings = standard.rename(columns={"loading_se": "se"})[["item", "loading", "se"]].join(ab[["a", "a_se"]])
-    loadings.insert(1, "factor", factor)
-    own = pooled.parameters.query("op == '|'")[: len(table.thresholds)]
-    steps = pooled.solution.responses.threshold_rank + 1
-    names = [f"b{step if table.categories[j] > 2 else ''}" for j, step in zip(table.threshold_item, steps, strict=True)]
-    b, b_se = (
-        [ab.loc[j, name + ending] for j, name in zip(table.threshold_item, names, strict=True)]
-        for ending in ("", "_se")
-    )
-    columns = {"item": own["lhs"], "factor": factor, "step": steps, "threshold": own["estimate"], "se": own["se"]}
-    return loadings, pd.DataFrame(columns | {"b": b, "b_se": b_se}).reset_index(drop=True)
+
+    def cells(frame: pd.DataFrame, stem: str, rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """Estimates and standard errors (2, n); 0 among `numbers` stands for none."""
+        names = [f"{stem}{number or ''}" for number in numbers]
+        return np.array([frame.loc[j, [name, f"{name}_se"]] for j, name in zip(rows, names, strict=True)], float).T
+
+    j, f = table.loading_item, table.loading_factor
+    (loading, se), (a, a_se) = (cells(*source, j, (f + 1) * several) for source in ((standard, "loading"), (ab, "a")))
+    loadings = {"item": items[j], "factor": factors[f], "loading": loading, "se": se, "a": a, "a_se": a_se}
+
+    i, steps = table.threshold_item, pooled.solution.responses.threshold_rank + 1
+    own, first = pooled.parameters.query("op == '|'")[: len(i)], table.first_loading[i]
+    b, b_se = cells(ab, "mdiff" if several else "b", i, steps * (table.categories[i] > 2))
+    # MDIFF runs the way that the item does, and b the way that the factor does.
+    b = b * np.sign(a[first]) if several else b
+    columns = {"item": items[i], "factor": np.where(table.crossing[i], "", factors[f[first]]), "step": steps}
+    columns |= {"threshold": own["estimate"].to_numpy(), "se": own["se"].to_numpy()}
+    columns |= {name: np.where(table.crossing[i], np.nan, value) for name, value in (("b", b), ("b_se", b_se))}
+    return pd.DataFrame(loadings), pd.DataFrame(columns)
 
 
 def _polychorics(fit: Fit) -> np.ndarray:
@@ -165,9 +176,7 @@ def _histograms(solution: Solution, eap: np.ndarray) -> pd.DataFrame:
     for f, factor in enumerate(solution.table.factors):
         if (used := answered(solution, solution.table.loads[:, f]) & np.isfinite(eap[:, f, 0])).any():
             # The map is on the scale of b, whose unit is the trait's standard deviation unless slopes are fixed.
-            unit = (
-                1 if solution.table.structure.has_scales else solution.model.expand(solution.point).values[0, -1] ** 0.5
-            )
+            unit = 1 if solution.table.structure.has_scales else factor_scale(solution)[1][0, f]
             bins, weights = np.floor(unit * eap[used, f, 0] / BIN).astype(int), solution.responses.weights[used]
             shares = np.bincount(bins - bins.min(), weights) / weights.sum()
             rows += [(factor, k * BIN, (k + 1) * BIN, share) for k, share in enumerate(shares, bins.min())]
@@ -185,6 +194,8 @@ def _notes(fit: Fit, pooled: Fit, signs: np.ndarray, reliability: pd.DataFrame) 
         notes.append(
             "Ordinal omega is that of the probit model's latent responses, which these item types do not have."
         )
+    if table.crossing.any() and fit.solution.estimator.likelihood:
+        notes.append("A factor whose items have cross-loadings takes its EAP scores from all the items together.")
     if unseen := np.count_nonzero(~responses.paired.any(0)):
         notes.append(
             f"Pairs of items that no group answered together ({unseen:,} of {responses.paired.shape[1]:,}) take the "

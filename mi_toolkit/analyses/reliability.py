@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from mi_toolkit.data.moments import centred_scores, square
+from mi_toolkit.estimators import joint_scores
 from mi_toolkit.estimators.factor_scores import patterns_of, posterior_moments
+from mi_toolkit.model.composites import on_composites
 from mi_toolkit.model.implied import residual_shares, statistics
+from mi_toolkit.model.mixes import composite_correlations, mixes
+from mi_toolkit.numerics import mehler
 from mi_toolkit.numerics.normal import INFINITE, rectangles
-from mi_toolkit.numerics.quadrature import Quadrature
 from mi_toolkit.solution.contract import Solution
-
-_RULE = Quadrature(161)
 
 
 def sum_score_tables(solution: Solution, signs: np.ndarray, eap: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -32,7 +33,7 @@ def sum_score_tables(solution: Solution, signs: np.ndarray, eap: np.ndarray) -> 
     scales, items = [], []
     for g, group in enumerate(table.groups.labels):
         latent = table.structure.has_scales
-        modelled = _implied_covariances(solution, g, implied[g]) if latent else _curve_covariances(solution, g, True)
+        modelled = _implied_covariances(solution, g, implied[g]) if latent else _curve_covariances(solution, g)
         for f, factor in enumerate(table.factors):
             if len(members := np.flatnonzero(signs[:, f] * responses.asked[g])) < 2:
                 continue
@@ -42,7 +43,7 @@ def sum_score_tables(solution: Solution, signs: np.ndarray, eap: np.ndarray) -> 
             true = (
                 _implied_covariances(solution, g, np.outer(loading, loading))
                 if latent
-                else _curve_covariances(solution, g, False)
+                else _curve_covariances(solution, g, f)
             )
             ordinal = (s @ loading) ** 2 / (s @ implied[g] @ s) if latent else np.nan
             omegas = np.array([ordinal, s @ true @ s / (s @ modelled @ s)])
@@ -82,18 +83,20 @@ def implied_correlations(solution: Solution) -> np.ndarray:
 def eap_by_factor(solution: Solution) -> np.ndarray:
     """(patterns, F, 2) EAP scores and standard errors, each factor from its own items alone.
 
-    NaN where those items are not independent given the factor, and in groups with an improper solution.
+    Where those items are not independent given the factor, an ML fit takes all factors together, and another has NaN.
+    So do groups with an improper solution.
     """
     table, responses, patterns = solution.table, solution.responses, patterns_of(solution)
-    loadings, thresholds = (
-        table.loading_matrix(solution.standardized),
-        solution.standardized[:, len(table.loadings) : table.item_size],
-    )
+    loadings = table.loading_matrix(solution.standardized)
     scores = np.full((len(responses.answers), len(table.factors), 2), np.nan)
+    if table.crossing.any() and solution.estimator.likelihood:
+        scores = joint_scores.posterior_moments(solution)
     for f, members in enumerate(table.loads.T):
         if table.loads[members].sum() > members.sum() or members[table.residual_pairs].all(0).any():
             continue
-        canonical = np.hstack([loadings[:, :, f], thresholds])
+        own = solution.standardized[:, : table.item_size].copy()
+        own[:, table.shapes[(table.shape_nature == "slope") & ~members[table.shape_item]]] = 0
+        canonical = np.hstack([loadings[:, :, f], own[:, len(table.loadings) :]])
         admitted = patterns.items.admits(canonical)
         canonical[~admitted, : len(members)] = 0
         scores[:, f] = posterior_moments(responses, patterns, canonical)
@@ -144,10 +147,18 @@ def _implied_covariances(solution: Solution, group: int, correlations: np.ndarra
     return covariances
 
 
-def _curve_covariances(solution: Solution, group: int, with_error: bool) -> np.ndarray:
-    """(J, J) covariances of the items' expected scores, or `with_error` of the answers, for any item type."""
-    mean, variance = (each[group] for each in solution.table.bank.moments(solution.standardized, _RULE.nodes))
-    return np.cov(mean, aweights=_RULE.weights, ddof=0) + with_error * np.diag(variance @ _RULE.weights)
+def _curve_covariances(solution: Solution, group: int, factor: int | None = None) -> np.ndarray:
+    """(J, J) covariances of the answers, or of their expected values given one `factor`, for any item type."""
+    table, standardized = solution.table, solution.standardized[[group]]
+    canonical = on_composites(table, solution.standardized)[0]
+    mean, variance = (each[group] for each in table.bank.moments(canonical, mehler.RULE.nodes))
+    if factor is None:
+        correlations, noise = composite_correlations(table, standardized)[0], variance @ mehler.RULE.weights
+    else:
+        along = (mixes(table, standardized) @ table.correlation_matrix(standardized))[0, :, factor]
+        correlations, noise = np.outer(along, along), np.zeros(len(mean))
+    series = mehler.coefficients(mean)[:, 1:]
+    return np.einsum("jk,hk,jhk->jh", series, series, mehler.powers(correlations)[:, :, 1:]) + np.diag(noise)
 
 
 def _covariance(tables: np.ndarray) -> np.ndarray:

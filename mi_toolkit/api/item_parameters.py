@@ -12,9 +12,10 @@ from mi_toolkit.solution.contract import require_trait
 
 
 def item_parameters(fit: Fit, form: str = "intercept", *, D: float = 1) -> pd.DataFrame:
-    """A flat table with a row for each group and item of a one-factor fit, and an `_se` column beside each parameter.
+    """A flat table with a row for each group and item, and an `_se` column beside each parameter.
 
-    form: `intercept` (`a·θ + d`), `ab` (`D·a·(θ − b)`) or `standardized` (the loading in the group).
+    form: `intercept` (`a·θ + d`), `ab` (`D·a·(θ − b)`) or `standardized` (the loading in the group). Several
+        factors have slopes `a1, a2, …`, and in the `ab` form also their length `mdisc`, with `mdiff` in place of b.
     D: the logistic items' scaling constant in the `ab` form; 1.702 gives about the normal-ogive metric.
     """
     require_fit(fit, "item_parameters")

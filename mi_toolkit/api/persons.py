@@ -12,7 +12,8 @@ def plausible_values(fit: Fit, draws: int = 5, seed: int = 0) -> pd.DataFrame:
     """`pv1, pv2, …`: draws from each row's posterior, on the data's index and the fit's scale; NaN for rows left out.
 
     The prior is the group's own distribution, and the parameters are taken as known. A row's draws follow from the
-    seed and the data, in whatever order the rows come.
+    seed and the data, in whatever order the rows come. Several factors are drawn jointly, and are a second level of
+    the columns.
     """
     require_fit(fit, "plausible_values")
     require_whole("draws", draws, 1)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from mi_toolkit.data.responses import Chunk, Responses
-from mi_toolkit.errors import InputError, listing, one_of
+from mi_toolkit.errors import InputError, listing
 from mi_toolkit.estimators.likelihood import Patterns
+from mi_toolkit.model.composites import on_composites
 from mi_toolkit.numerics import kernels
 from mi_toolkit.numerics.quadrature import Quadrature
 from mi_toolkit.numerics.threads import threaded
@@ -17,19 +18,8 @@ from mi_toolkit.solution.contract import Solution, require_trait
 
 METHODS = ("eap", "map", "ml", "wle")
 # Roots are interpolated between these nodes, which are 0.005 apart in the middle and reach ±100.
-_GRID = np.sinh(np.linspace(-5.3, 5.3, 2049))
+GRID = np.sinh(np.linspace(-5.3, 5.3, 2049))
 _STRIDE = 8  # the search among several modes looks at every eighth node
-
-
-def factor_scores(solution: Solution, method: str) -> np.ndarray:
-    """(patterns, 2) scores and standard errors on the solution's scale: `α_g + sqrt(φ_g) z`."""
-    one_of("method", method, METHODS)
-    scores = standard_scores(solution, scorable(solution, "Factor scores"), method)
-    means, sd = trait_scale(solution)
-    for chunk in solution.responses.chunks:
-        scores[chunk.patterns] *= sd[chunk.group]
-        scores[chunk.patterns, 0] += means[chunk.group]
-    return scores
 
 
 def score_reliability(responses: Responses, scores: np.ndarray, method: str) -> dict[Any, float]:
@@ -48,18 +38,33 @@ def score_reliability(responses: Responses, scores: np.ndarray, method: str) -> 
     return dict(zip(responses.groups.labels, np.maximum(reliability, 0).tolist(), strict=True))
 
 
-def scorable(solution: Solution, what: str) -> Patterns:
-    """The solution's patterns, if it gives the answers probabilities along one trait. `what` is a plural."""
+def scorable(solution: Solution, what: str, several: bool = False) -> Patterns:
+    """The solution's patterns, if it gives the answers probabilities: along one trait, unless `several` will do.
+
+    `what` is a plural.
+    """
     table = solution.table
     require_trait(solution, f"Working out {what[0].lower()}{what[1:]}")
-    if len(table.factors) > 1 or len(table.residual_covariances):
+    if len(table.residual_covariances) and several:
+        raise InputError(
+            f"{what} need items that are independent given the factors, without residual covariances. Give the two "
+            "items a factor of their own in place of '~~'."
+        )
+    if (len(table.factors) > 1 or len(table.residual_covariances)) and not several:
         raise InputError(
             f"{what} need one factor without residual covariances. Fit each factor's items on their own, with "
             "no '~~' between items."
         )
+    if (improper := np.linalg.eigvalsh(table.correlation_matrix(solution.standardized))[:, 0] < 1e-9).any():
+        where = f" in {listing(table.groups.take(improper).labels)}" * (len(improper) > 1)
+        raise InputError(
+            f"The factors' correlations are improper{where}, so there are no "
+            f"{what.lower()}. Merge the factors that correlate most."
+        )
+    canonical = on_composites(table, solution.standardized)[0]
     patterns = patterns_of(solution)
-    if not (admitted := patterns.items.admits(solution.standardized)).all():
-        sharpest = np.abs(solution.standardized[:, table.loadings]).argmax(1)
+    if not (admitted := patterns.items.admits(canonical)).all():
+        sharpest = np.abs(canonical[:, : len(table.items)]).argmax(1)
         cells = (f"{table.items[sharpest[g]]} in {table.groups.labels[g]}" for g in np.flatnonzero(~admitted))
         raise InputError(
             f"The solution is improper ({listing(cells)}), so it gives the answers no probabilities and there are no "
@@ -74,7 +79,7 @@ def standard_scores(solution: Solution, patterns: Patterns, method: str) -> np.n
         return posterior_moments(solution.responses, patterns, solution.standardized)
     # Without guessing or slipping, every answer's log-probability is concave.
     several = "plain" in solution.table.shape_nature
-    return _roots(solution.responses, patterns, solution.standardized, method, several)
+    return roots(solution.responses, patterns, solution.standardized, method, several)
 
 
 def trait_scale(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +120,7 @@ def posterior_moments(responses: Responses, patterns: Patterns, canonical: np.nd
     return np.concatenate(threaded(work, responses.chunks))
 
 
-def _roots(responses: Responses, patterns: Patterns, canonical: np.ndarray, method: str, several: bool) -> np.ndarray:
+def roots(responses: Responses, patterns: Patterns, canonical: np.ndarray, method: str, several: bool) -> np.ndarray:
     """(patterns, 2). With S the log-likelihood's slope, ML solves `S = 0`, MAP `S = z`, and WLE `S = −J / 2I`.
 
     I and J are `Σ P'² / P` and `Σ P'P'' / P` over the categories of the items answered (Warm's estimator). The standard
@@ -123,7 +128,7 @@ def _roots(responses: Responses, patterns: Patterns, canonical: np.ndarray, meth
     """
 
     def work(group: int) -> np.ndarray:
-        tables = _trait_tables(patterns, canonical, group)
+        tables = trait_tables(patterns, canonical, group)
         chunks = (chunk for chunk in responses.chunks if chunk.group == group)
         return np.concatenate([_solve(tables, patterns.codes[chunk.patterns], method, several) for chunk in chunks])
 
@@ -131,24 +136,24 @@ def _roots(responses: Responses, patterns: Patterns, canonical: np.ndarray, meth
 
 
 def _solve(tables: np.ndarray, codes: np.ndarray, method: str, several: bool) -> np.ndarray:
-    starts = codes.astype(np.intp) * len(_GRID)
+    starts = codes.astype(np.intp) * len(GRID)
 
     def total(part: int, node: np.ndarray) -> np.ndarray:
         return tables[part].take(starts + node[:, None]).sum(1)
 
     def equation(node: np.ndarray) -> np.ndarray:
         if method != "wle":
-            return total(0, node) - _GRID[node] * (method == "map")
+            return total(0, node) - GRID[node] * (method == "map")
         information = total(2, node)
         # Where the information underflows, far beyond all thresholds, the correction still points inward.
-        inward = -1e9 * _GRID[node]
+        inward = -1e9 * GRID[node]
         return total(0, node) + np.divide(total(3, node), 2 * information, inward, where=information > 1e-250)
 
     if several:
         low, lowest, highest = _highest_mode(tables, codes, method)
         high = low + _STRIDE
     else:
-        low, high = np.zeros(len(codes), np.intp), np.full(len(codes), len(_GRID) - 1)
+        low, high = np.zeros(len(codes), np.intp), np.full(len(codes), len(GRID) - 1)
         lowest, highest = equation(low) <= 0, equation(high) >= 0
     while (high - low > 1).any():
         middle = (low + high) // 2
@@ -158,7 +163,7 @@ def _solve(tables: np.ndarray, codes: np.ndarray, method: str, several: bool) ->
     share = np.divide(before, before - after, np.zeros(len(codes)), where=before > after)
     part = 2 if method == "wle" else 1
     precision = (1 - share) * total(part, low) + share * total(part, high) + (method == "map")
-    scores = np.column_stack([(1 - share) * _GRID[low] + share * _GRID[high], np.maximum(precision, 1e-300) ** -0.5])
+    scores = np.column_stack([(1 - share) * GRID[low] + share * GRID[high], np.maximum(precision, 1e-300) ** -0.5])
     scores[lowest], scores[highest] = (-np.inf, np.inf), (np.inf, np.inf)
     scores[lowest & highest] = np.nan, np.inf  # only items without a loading were answered
     return scores
@@ -169,7 +174,7 @@ def _highest_mode(tables: np.ndarray, codes: np.ndarray, method: str) -> tuple[n
 
     The height is the log-likelihood plus the log-weight, which for WLE is the integral of `J / 2I`.
     """
-    grid, coarse = _GRID[::_STRIDE], np.ascontiguousarray(tables[:, :, ::_STRIDE])
+    grid, coarse = GRID[::_STRIDE], np.ascontiguousarray(tables[:, :, ::_STRIDE])
     widths, chosen = np.diff(grid), np.zeros((len(codes), tables.shape[1]))
     np.put_along_axis(chosen, codes, 1, 1)
     slope, height = chosen @ coarse[0], chosen @ coarse[4]
@@ -189,10 +194,10 @@ def _highest_mode(tables: np.ndarray, codes: np.ndarray, method: str) -> tuple[n
     return peaks.argmax(1) * _STRIDE, height[:, 0] >= best, height[:, -1] >= best
 
 
-def _trait_tables(patterns: Patterns, canonical: np.ndarray, group: int) -> np.ndarray:
+def trait_tables(patterns: Patterns, canonical: np.ndarray, group: int) -> np.ndarray:
     """(5, R + 1, grid) each answer's `(log P)'` and `−(log P)''`, its item's I and J, and its `log P`."""
     items = patterns.items
-    logs, first, second = (part[0] for part in items.along_trait(canonical, slice(group, group + 1), _GRID))
+    logs, first, second = (part[0] for part in items.along_trait(canonical, slice(group, group + 1), GRID))
     slope = (np.exp(logs) * first)[:-1]
     parts = (first, second + first**2)
     by_item = (np.add.reduceat(slope * part[:-1], patterns.first_rows[:-1])[items.item] for part in parts)

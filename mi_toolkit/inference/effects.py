@@ -12,7 +12,9 @@ from scipy.special import ndtr
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.items.types import LOADING_LIMIT
 from mi_toolkit.model.cells import by_item, held_cells
+from mi_toolkit.model.composites import on_composites
 from mi_toolkit.model.implied import communalities, residual_shares, standardize
+from mi_toolkit.model.mixes import mixes
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.jacobian import add_up
 from mi_toolkit.numerics.normal import density
@@ -36,15 +38,30 @@ class Effects:
 def item_effects(solution: Solution, own: np.ndarray, common: np.ndarray) -> Effects:
     """Compare curves item by item."""
     table = solution.table
-    if table.structure.has_scales:
-        gap, weights = _latent_response_gaps(solution, own, common)
-    else:
-        gap, weights = (
-            np.subtract(*(factor_curves(solution, each, 0, _RULE.nodes) for each in (own, common))),
-            _RULE.weights,
-        )
+    gap, weights = (_latent_response_gaps if table.structure.has_scales else _curve_gaps)(solution, own, common)
     shift = _threshold_mean(table, own, (common - own)[:, table.thresholds])
     return Effects(gap @ weights, np.abs(gap) @ weights, np.sqrt(gap**2 @ weights) / item_sd(solution.responses), shift)
+
+
+def _plane(table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Nodes of two independent standard normals, and weights. Only cross-loadings need the second."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(11 if table.crossing.any() else 1)
+    weights = np.outer(weights / weights.sum(), _RULE.weights).ravel()
+    return np.tile(_RULE.nodes, len(nodes)), np.repeat(nodes, _RULE.size), weights
+
+
+def _curve_gaps(solution: Solution, own: np.ndarray, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """D at nodes, and their weights, for items without a latent response."""
+    table, (z, other, weights) = solution.table, _plane(solution.table)
+    along = (mixes(table, own) @ table.correlation_matrix(solution.standardized) * mixes(table, common)).sum(2)
+    trait = along[:, :, None] * z + np.sqrt(np.maximum(1 - along**2, 0))[:, :, None] * other
+    return _on_composite(solution, own, z)[0] - _on_composite(solution, common, trait)[0], weights
+
+
+def _on_composite(solution: Solution, standardized: np.ndarray, trait: np.ndarray) -> np.ndarray:
+    """(2, G, J, Q) the mean and the variance of each item's answers, where its composite is `trait`."""
+    moments = solution.table.bank.moments(on_composites(solution.table, standardized)[0], trait)
+    return np.array(moments) * solution.responses.asked[:, :, None]
 
 
 def _latent_response_gaps(solution: Solution, own: np.ndarray, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,9 +73,7 @@ def _latent_response_gaps(solution: Solution, own: np.ndarray, common: np.ndarra
     length = np.sqrt(np.maximum(own_share, 1e-300))
     along = np.where(own_share > 0, between / length, np.sqrt(np.maximum(common_share, 0)))
     across = np.sqrt(np.maximum(common_share - along**2, 0))
-    nodes, weights = np.polynomial.hermite_e.hermegauss(1 if (table.loads.sum(1) == 1).all() else 11)
-    z, other = np.tile(_RULE.nodes, len(nodes)), np.repeat(nodes, _RULE.size)
-    weights = np.outer(weights / weights.sum(), _RULE.weights).ravel()
+    z, other, weights = _plane(table)
     gap = expected_scores(solution, own, length[:, :, None] * z, own_share)
     gap -= expected_scores(solution, common, along[:, :, None] * z + across[:, :, None] * other, common_share)
     return gap, weights
@@ -78,7 +93,8 @@ def scale_effects(solution: Solution, own: np.ndarray, common: np.ndarray) -> tu
         if table.structure.has_scales:
             unexplained = _variance(_implied_shares(solution, own)) - _variance_over_nodes(curves[0])
         else:
-            unexplained = table.bank.moments(own, _RULE.nodes)[1] @ _RULE.weights * solution.responses.asked
+            mean, noise = _on_composite(solution, own, _RULE.nodes)
+            unexplained = noise @ _RULE.weights + _variance_over_nodes(mean) - _variance_over_nodes(curves[0])
         variance = _variance_over_nodes(total) + unexplained @ key**2
         sd = np.sqrt(np.average(variance, weights=sizes))
         found[:, :, f] = gap @ _RULE.weights, np.abs(gap) @ _RULE.weights, np.sqrt(gap**2 @ _RULE.weights) / sd
@@ -89,7 +105,10 @@ def factor_curves(solution: Solution, standardized: np.ndarray, factor: int, z: 
     """(G, J, Q) expected scores given one standardized factor, z (Q,) or (G, 1, Q), averaged over the others."""
     table = solution.table
     if not table.structure.has_scales:
-        return table.bank.expected_scores(standardized, z) * solution.responses.asked[:, :, None]
+        along = (mixes(table, standardized) @ table.correlation_matrix(solution.standardized))[:, :, [factor]]
+        nodes, weights = np.polynomial.hermite_e.hermegauss(1 if len(table.factors) == 1 else 21)
+        traits = (along * z + np.sqrt(np.maximum(1 - along**2, 0)) * node for node in nodes)
+        return np.average([_on_composite(solution, standardized, trait)[0] for trait in traits], 0, weights)
     slopes = (table.loading_matrix(standardized) @ table.correlation_matrix(solution.standardized))[:, :, factor]
     return expected_scores(solution, standardized, slopes[:, :, None] * z, slopes**2)
 

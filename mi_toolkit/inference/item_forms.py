@@ -1,22 +1,24 @@
 """Item parameters in the forms that IRT programs use, with standard errors by the delta method."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from mi_toolkit.errors import InputError, one_of
 from mi_toolkit.inference.covariance import Covariance
+from mi_toolkit.items.types import ItemType
 from mi_toolkit.solution.contract import Solution
 
 FORMS = ("intercept", "ab", "standardized")
 _STEP = 1e-30
+_SLOPE = re.compile(r"a(?!k)|mdisc")
 
 
 def item_forms(solution: Solution, covariance: Covariance, form: str, constant: float) -> pd.DataFrame:
     """A row for each group and item: `group, item, type`, then each parameter and its `_se`."""
     one_of("form", form, FORMS)
     table = solution.table
-    if len(table.factors) > 1:
-        raise InputError("IRT parameters need one factor. Use fit.parameters, or fit each factor's items on their own.")
     if constant != 1 and (form != "ab" or all(each.family.link_scale == 1 for each in table.types)):
         raise InputError('D= rescales the slopes of logistic items in form="ab". Leave it out.')
     expansion, rows = solution.model.expand(solution.point), []
@@ -24,29 +26,66 @@ def item_forms(solution: Solution, covariance: Covariance, form: str, constant: 
     if (expansion.values[:, table.residuals] <= 0).any():
         raise InputError('A residual variance is negative, so its item has no slope. Fit with estimator="ml".')
     for j, item_type in enumerate(table.types):
-        columns = np.append(np.flatnonzero(table.item == j), table.factor_variances)
+        columns = np.append(np.flatnonzero(table.item == j), np.unique(table.covariance_columns))
         # A complex step in each of the item's parameters gives the derivatives exactly.
         stepped = np.zeros((table.size, len(columns), len(expansion.values)), complex)
         stepped[columns] = expansion.values.T[columns, None] + 1j * _STEP * np.eye(len(columns))[:, :, None]
         sd, own = np.sqrt(stepped[table.residuals[j]]), table.thresholds[table.threshold_item == j]
-        slope, thresholds = stepped[table.loadings[j]] / sd, (stepped[own] - stepped[table.intercepts[j]]) / sd
-        thresholds = thresholds * slope if item_type.rating_scale else thresholds
+        slopes, mine = np.zeros((len(table.factors), *sd.shape), complex), table.loading_item == j
+        slopes[table.loading_factor[mine]] = stepped[table.loadings[mine]] / sd
+        first, thresholds = stepped[table.first_loading[j]] / sd, (stepped[own] - stepped[table.intercepts[j]]) / sd
+        thresholds = thresholds * first if item_type.rating_scale else thresholds
         shapes = {table.keys[column][2]: stepped[column] for column in table.shapes[table.shape_item == j]}
         family = item_type.family
         if form == "standardized":
-            ogive = slope * np.sqrt(stepped[table.factor_variances[0]]) / family.link_scale
-            found = {"loading": ogive / np.sqrt(1 + ogive**2)}
+            found = _standardized(slopes / family.link_scale, stepped[table.covariance_columns])
         else:
             # A threshold that a group lacks has no value, and nor has what follows from it.
             thresholds = np.where(table.present[:, own].T[:, None], thresholds, np.nan)
             with np.errstate(invalid="ignore", divide="ignore"):
-                found = family.forms(slope, thresholds, shapes, form == "ab")
+                if len(slopes) == 1:
+                    found = family.forms(first, thresholds, shapes, form == "ab")
+                else:
+                    found = _several(item_type, slopes, first, thresholds, shapes, form == "ab")
         row = {"group": pd.Index(table.groups.labels), "item": table.items[j], "type": item_type.name}
         for name, value in found.items():
-            value = value / constant if name.startswith("a") and family.link_scale != 1 else value
+            value = value / constant if _SLOPE.match(name) and family.link_scale != 1 else value
             gradient = (value.imag / _STEP).T[:, None] @ expansion.tangent[:, columns]
             bounded = ((value.imag != 0).T & at_bound[:, columns]).any(1)
             se = np.where(solution.at_limit[:, j] | bounded, np.nan, np.sqrt(covariance.variances(gradient)[:, 0]))
             row |= {name: value[0].real, f"{name}_se": np.where(np.isnan(value[0]), np.nan, se)}
         rows.append(pd.DataFrame(row)[table.present[:, table.intercepts[j]]])
     return pd.concat(rows).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _standardized(slopes: np.ndarray, covariances: np.ndarray) -> dict[str, np.ndarray]:
+    """From normal-ogive slopes (F, …) and the factors' covariances (F, F, …)."""
+    explained = np.einsum("f...,fh...,h...->...", slopes, covariances, slopes)
+    loadings = slopes * np.sqrt(np.einsum("ff...->f...", covariances)) / np.sqrt(1 + explained)
+    if len(loadings) == 1:
+        return {"loading": loadings[0]}
+    return {f"loading{f}": each for f, each in enumerate(loadings, 1)} | {"communality": explained / (1 + explained)}
+
+
+def _several(
+    item_type: ItemType,
+    slopes: np.ndarray,
+    first: np.ndarray,
+    thresholds: np.ndarray,
+    shapes: dict[str, np.ndarray],
+    locations: bool,
+) -> dict[str, np.ndarray]:
+    """The one-factor forms along the slopes' own direction, where the slope is their length MDISC and b is MDIFF.
+
+    A category's slope becomes its score `ak`, which multiplies `a'θ`.
+    """
+    length = np.sqrt((slopes**2).sum(0))
+    stretched = {shape.name for shape in item_type.shapes_for(len(thresholds) + 1) if shape.nature == "slope"}
+    shapes = {name: value * length / first if name in stretched else value for name, value in shapes.items()}
+    found = {f"a{f}": each for f, each in enumerate(slopes, 1)} | ({"mdisc": length} if locations else {})
+    for name, value in item_type.family.forms(length, thresholds, shapes, locations).items():
+        if not name.startswith("a"):
+            found[re.sub("^b", "mdiff", name)] = value
+        elif name != "a":
+            found[f"ak{name[1:]}"] = value / length
+    return found

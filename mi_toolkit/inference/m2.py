@@ -12,11 +12,12 @@ from scipy.linalg import solve_triangular
 
 from mi_toolkit.data.routing import routing
 from mi_toolkit.data.variance import design_covariance, independent_blocks
+from mi_toolkit.inference import factor_margins
 from mi_toolkit.inference.adjustment import Projection, scale_and_shift, traces
 from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.covariance import needs_sandwich
 from mi_toolkit.inference.indices import indices_from, rmsea_interval
-from mi_toolkit.inference.margins import Margins
+from mi_toolkit.inference.margins import Implied, Margins
 from mi_toolkit.model.item_types import item_bank
 from mi_toolkit.numerics.arrowhead import pad
 from mi_toolkit.numerics.quadrature import Quadrature
@@ -66,15 +67,18 @@ def obstacle(solution: Solution) -> str | None:
             f"M2 has no degrees of freedom when {size:,} parameters are fitted to {moments:,} category shares and "
             "pairs of items"
         )
-    if routing(responses, np.where(solution.standardized[:, solution.table.loadings].sum(0) < 0, -1, 1)):
+    if routing(responses, np.where(solution.table.loading_matrix(solution.standardized).sum((0, 2)) < 0, -1, 1)):
         return (
             "these look like multistage or adaptive data, and M2 takes those who answered an item for a random sample"
         )
     return None
 
 
-def m2(solution: Solution, quadrature: Quadrature) -> M2:
-    """The test of a fit that has no `obstacle`. Where groups share nothing, each gets its own test too."""
+def m2(solution: Solution, quadrature: Quadrature | None) -> M2:
+    """The test of a fit that has no `obstacle`. Where groups share nothing, each gets its own test too.
+
+    `quadrature` is the fit's rule if it has one factor, and otherwise None.
+    """
     responses, model = solution.responses, solution.model
     sizes, margins = responses.sampling.sizes, Margins(responses)
     parts, blocks, correlations = _whiten(solution, margins, quadrature)
@@ -93,20 +97,26 @@ def m2(solution: Solution, quadrature: Quadrature) -> M2:
 
 
 def _whiten(
-    solution: Solution, margins: Margins, quadrature: Quadrature
+    solution: Solution, margins: Margins, quadrature: Quadrature | None
 ) -> tuple[list[_Whitened], list[np.ndarray], np.ndarray]:
     """Each group's part, the groups that share strata, and the implied correlations (G, pairs)."""
     responses, shared, canonical = solution.responses, solution.model.blocks.shared, solution.canonical
     bank, design = item_bank(solution.table, responses), []
+
+    def moments(group: int, with_covariance: bool = True) -> Implied:
+        if quadrature is None:
+            return factor_margins.implied(margins, solution, group, with_covariance)
+        return margins.implied(bank, canonical, quadrature, group)
+
     if needs_sandwich(solution):
-        means = [margins.implied(bank, canonical, quadrature, g).means for g in range(len(canonical))]
+        means = [moments(g, False).means for g in range(len(canonical))]
         design = design_covariance(
             responses.sampling, responses.chunks, lambda each: margins.residuals(each, means[each.group]), len(means[0])
         )
     roots = {g: root for block in design for g, root in zip(block.groups, block.root, strict=True)}
     parts, correlations = [], []
-    for g, jacobian in enumerate(solution.jacobian()):
-        implied = margins.implied(bank, canonical, quadrature, g)
+    for g, jacobian in enumerate(solution.model.expand(solution.point).jacobian):
+        implied = moments(g)
         used, weights, totals = margins.used[g], margins.weights[g], margins.totals[g]
         factor = np.linalg.cholesky(pad((margins.overlap(g) * implied.covariance)[None], used[None])[0])
         residual = solve_triangular(factor, totals - weights * implied.means, lower=True)

@@ -77,17 +77,32 @@ class Margins:
         return responses.by_row(chunk, (values - means) * self._counted(chunk.group, answers < none))
 
     def implied(self, bank: Bank, canonical: np.ndarray, quadrature: Quadrature, group: int) -> Implied:
-        """Items are independent given the trait, so two moments then covary only through an item that they share."""
-        prior, (first, second) = quadrature.weights, self.responses.pairs
+        """One group's moments under one factor."""
         tables = bank.tables(canonical, slice(group, group + 1), quadrature.nodes, 1)
-        chosen, scores = (each[group, bank.item, bank.category] for each in (self.chosen, self.scores))
+        prior, chosen = quadrature.weights, self.chosen[group, bank.item, bank.category]
         chances = np.where(chosen[:, None], tables[0][0, :-1], 0.0)
         slopes = np.where(chosen[:, None, None], tables[1][0, :-1], 0.0) * (chances * prior)[:, None]
+        return self.integrated(bank, group, chances, prior, slopes, canonical.shape[1])
+
+    def integrated(
+        self,
+        bank: Bank,
+        group: int,
+        chances: np.ndarray,
+        prior: np.ndarray,
+        slopes: np.ndarray | None = None,
+        size: int = 0,
+    ) -> Implied:
+        """From the categories' `chances` (R, Q) at nodes, and their weighted `slopes` (R, D, Q) by `size` parameters.
+
+        Items are independent at a node, so two moments then covary only through an item that they share.
+        """
+        (first, second), scores = self.responses.pairs, self.scores[group, bank.item, bank.category]
         expected, squares = (np.add.reduceat(chances * scores[:, None] ** k, bank.first_rows[:-1]) for k in (1, 2))
         given = np.vstack([chances[bank.category > 0], expected[first] * expected[second]])
         means = given @ prior
         scaled = (given - means[:, None]) * np.sqrt(prior)
-        covariance, derivative = scaled @ scaled.T, np.zeros((len(means), canonical.shape[1] + 1))
+        covariance, derivative = scaled @ scaled.T, np.zeros((len(means), size + 1))
         for j, count in enumerate(bank.categories):
             rows = slice(*bank.first_rows[j : j + 2])
             own = np.flatnonzero((self.items[0] == j) | (self.items[1] == j))
@@ -96,14 +111,17 @@ class Margins:
             values = np.concatenate([shares, np.delete(expected, j, 0)[:, None] * scores[rows, None]])
             scaled = ((values - given[own, None]) * np.sqrt(chances[rows] * prior)).reshape(len(own), -1)
             covariance[np.ix_(own, own)] += scaled @ scaled.T
-            places = own[:, None, None], bank.slots[group, rows]
-            np.add.at(derivative, places, np.einsum("scq,cdq->scd", values, slopes[rows]))
+            if slopes is not None:
+                places = own[:, None, None], bank.slots[group, rows]
+                np.add.at(derivative, places, np.einsum("scq,cdq->scd", values, slopes[rows]))
         noise = squares - expected**2
         np.einsum("ii->i", covariance)[self.pairs] += (noise[first] * noise[second]) @ prior
-        centres = expected @ prior
-        spreads = np.sqrt(np.maximum(squares @ prior - centres**2, 1e-100))
-        correlations = (means[self.pairs] - centres[first] * centres[second]) / (spreads[first] * spreads[second])
-        return Implied(means, covariance, derivative[:, :-1], correlations)
+        return Implied(means, covariance, derivative[:, :-1], self.pearson(means, expected @ prior, squares @ prior))
+
+    def pearson(self, means: np.ndarray, centres: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        """(pairs,) correlations, from the moments' `means` and the items' mean scores and mean squares (J,)."""
+        (first, second), spreads = self.responses.pairs, np.sqrt(np.maximum(squares - centres**2, 1e-100))
+        return (means[self.pairs] - centres[first] * centres[second]) / (spreads[first] * spreads[second])
 
     def _counted(self, group: int, answered: np.ndarray) -> np.ndarray:
         return answered[:, self.items[0]] & answered[:, self.items[1]] & self.used[group]

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from mi_toolkit.data.responses import Chunk, Responses
-from mi_toolkit.estimators.factor_scores import factor_scores, score_reliability
 from mi_toolkit.estimators.likelihood import Likelihood
 from mi_toolkit.inference import estimates, m2
 from mi_toolkit.inference.covariance import Covariance
@@ -19,6 +18,7 @@ from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
 from mi_toolkit.results.options import Options
+from mi_toolkit.results.scores import score_table
 from mi_toolkit.solution.contract import Solution
 from mi_toolkit.solution.squares import as_theta
 
@@ -67,8 +67,6 @@ class Fit(text.Printable):
         """For item types without a latent response, a sentence on why there are no fit indices, if there are none."""
         if self.solution.table.structure.has_scales:
             return None
-        if not isinstance(self.solution.estimator, Likelihood):
-            return 'Fit indices come from M2, which needs the trait\'s distribution. Use estimator="ml" to get them.'
         reason = m2.obstacle(self.solution)
         return reason and f"There are no fit indices, since {reason}."
 
@@ -163,16 +161,12 @@ class Fit(text.Printable):
 
         `eap` and `map` are the posterior's mean and mode, with the group's own distribution as the prior. `ml` and
         `wle` (Warm's) use no prior; `ml` is infinite for those who gave only the lowest or the highest answers.
-        Scores compare across groups only at a level that identifies means. The model must have one factor.
-        `attrs["reliability"]` holds the scores' reliability by group.
+        Scores compare across groups only at a level that identifies means.
+        `attrs["reliability"]` holds the scores' reliability by group. Several factors are scored together; they are a
+        second level of the columns, and the first level of the reliabilities.
         """
-        responses = self.solution.responses
-        scores = np.full((len(responses.data), 2), np.nan)
         with serial_blas():
-            by_pattern = factor_scores(self.view, method)
-        scores[responses.rows] = by_pattern[responses.pattern]
-        frame = pd.DataFrame(scores, responses.data.index, ["score", "se"])
-        frame.attrs["reliability"] = score_reliability(responses, by_pattern, method)
+            frame = score_table(self.view, method)
         frame.attrs["high_score"] = wording.high_score_sentence(self.solution)
         return frame
 
@@ -205,7 +199,7 @@ class Fit(text.Printable):
                 indices["loglik_error"] = self.solution.integration_error
             if not sampling.design.complex:
                 indices |= information_criteria(loglik, size, indices["n"])
-                indices |= pattern_test(self.solution) if isinstance(self.solution.estimator, Likelihood) else {}
+                indices |= {} if self.solution.model.constraints.conditional else pattern_test(self.solution)
         if self.moments is not None:
             with serial_blas():
                 found = fit_indices(self.moments)
@@ -218,9 +212,9 @@ class Fit(text.Printable):
     def _m2(self) -> m2.M2 | None:
         if self.chi2_source != "M2":
             return None
-        assert isinstance(self.solution.estimator, Likelihood)
+        estimator = self.solution.estimator
         with serial_blas():
-            return m2.m2(self.solution, self.solution.estimator.quadrature)
+            return m2.m2(self.solution, estimator.quadrature if isinstance(estimator, Likelihood) else None)
 
     @cached_property
     def _by_group(self) -> pd.DataFrame:

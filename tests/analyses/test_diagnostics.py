@@ -156,10 +156,11 @@ def test_figures_show_what_was_asked_for():
 
 
 def test_refusals():
-    fit, two = untidy(), mi.fit(survey(), {"a": ITEMS[:3], "b": ITEMS[3:]})
+    fit, two = untidy(), mi.fit(survey(), "a =~ i1 + i2 + i3; b =~ i4 + i5 + i6; a ~~ 1.05*b")
     conditional = mi.fit(survey(), ITEMS, item_type="pcm", estimator="cml")
     for call in CALLS:
-        for wrong, words in ((survey(), "takes a Fit"), (two, "one factor"), (conditional, 'estimator="ml"')):
+        improper = "improper" if call in (mi.plausible_values, mi.impute) else "one factor"
+        for wrong, words in ((survey(), "takes a Fit"), (two, improper), (conditional, 'estimator="ml"')):
             with pytest.raises(mi.InputError, match=words):
                 call(wrong)
         with pytest.raises(mi.InputError):

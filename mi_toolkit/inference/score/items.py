@@ -7,6 +7,7 @@ from scipy.special import ndtr
 
 from mi_toolkit.inference.score.process import Outcome
 from mi_toolkit.inference.score.statistics import Statistic
+from mi_toolkit.model.composites import on_composites
 from mi_toolkit.model.table import Table
 
 
@@ -57,7 +58,7 @@ def score_gap(table: Table, standardized: np.ndarray, change: np.ndarray, item: 
 
     def expected(values: np.ndarray) -> np.ndarray:
         if not table.structure.has_scales:
-            return table.bank.expected_scores(values, trait)[:, item]
+            return table.bank.expected_scores(on_composites(table, values)[0], trait)[:, item]
         # With cross-loadings, the trait is the combination of factors that the item measures.
         slope = np.clip(
             sign * (table.loading_matrix(values)[:, item] * weighted).sum(1, keepdims=True) / length, -0.99, 0.99
