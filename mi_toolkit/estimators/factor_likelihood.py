@@ -4,6 +4,7 @@ Each answer pattern has nodes of its own, placed where its posterior lies, and a
 One object keeps both fixed, so that its gradient is the exact derivative of its value.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from copy import copy
 from typing import TypeVar
@@ -44,6 +45,7 @@ class FactorLikelihood:
     notes: tuple[str, ...] = ()
     # Set by `adapted`: where that was, the splines' spacing, and the patterns' roots with their log-determinants.
     _centre: np.ndarray
+    _recent: deque[tuple[np.ndarray, np.ndarray, np.ndarray]]  # the last passes, which an audit asks for again
     _spacing: float
     _roots: np.ndarray
     _volumes: np.ndarray
@@ -71,7 +73,7 @@ class FactorLikelihood:
     def adapted(self, canonical: np.ndarray) -> "FactorLikelihood":
         """The likelihood with its nodes at the posteriors under these parameters."""
         new = copy(self)
-        new._centre = canonical
+        new._centre, new._recent = canonical, deque(maxlen=2)
         new._spacing = _SPACING / np.sqrt(max(self.patterns.items.precision(canonical).max(), 1))
 
         def work(span: slice, curves: Curves, _: list[np.ndarray]) -> Normals:
@@ -111,16 +113,23 @@ class FactorLikelihood:
         if not (admitted := self.admits(canonical)).all():
             return np.where(admitted, 0.0, -np.inf), np.zeros(canonical.shape)
 
+        logliks = np.empty(len(self.levels))
+
         def work(span: slice, curves: Curves, _: list[np.ndarray]) -> np.ndarray:
-            return self.responses.weights[span] @ np.column_stack(self._integrate(span, curves, canonical.shape[1]))
+            logliks[span], scores = self._integrate(span, curves, canonical.shape[1])
+            return np.append(self.responses.weights[span] @ logliks[span], self.responses.weights[span] @ scores)
 
         totals = self._by_group(self._each(canonical, 1, work))
+        self._recent.append((canonical, self.levels, logliks))
         return totals[:, 0], totals[:, 1:] * self.active
 
     def casewise(self, canonical: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        for point, used, logliks in self._recent:
+            if np.array_equal(point, canonical) and np.array_equal(used, levels):
+                return self.responses.weights * logliks
         other = self.with_levels(levels)
-        logliks = self._each(canonical, 0, lambda span, curves, _: other._integrate(span, curves, 0)[0])
-        return self.responses.weights * np.concatenate(logliks)
+        parts = self._each(canonical, 0, lambda span, curves, _: other._integrate(span, curves, 0)[0])
+        return self.responses.weights * np.concatenate(parts)
 
     def allowed_error(self, loglik: float) -> float:
         """In this log-likelihood. Random errors add up with the root of the number of respondents."""

@@ -1,4 +1,4 @@
-"""Marginal maximum likelihood: start values, the order of the fits, and a quadrature rule that is fine enough."""
+"""Marginal maximum likelihood for one factor: the order of the fits, and a quadrature rule that is fine enough."""
 
 from collections.abc import Sequence
 
@@ -7,18 +7,16 @@ import numpy as np
 from mi_toolkit import progress
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import ConvergenceError
-from mi_toolkit.estimators import several_factors
 from mi_toolkit.estimators.likelihood import Likelihood, Patterns
 from mi_toolkit.estimators.nesting import in_order
-from mi_toolkit.estimators.solve import Near, Outcome, accept
+from mi_toolkit.estimators.solve import Near, Outcome, accept, pilot
 from mi_toolkit.model.direction import Sketch, start_values
 from mi_toolkit.model.model import Model
 from mi_toolkit.numerics.arrowhead import pad
 from mi_toolkit.numerics.quadrature import Quadrature
 from mi_toolkit.numerics.rank import positive_definite
 from mi_toolkit.solution.contract import Solution
-from mi_toolkit.solution.optimise import State, maximise
-from mi_toolkit.solution.squares import Squares, unchanged
+from mi_toolkit.solution.optimise import maximise
 
 MOST_NODES = 1200
 _TOLERANCE = 1e-9  # on the Newton decrement; a pass over the data is dear, and this leaves 3e-5 standard errors
@@ -27,8 +25,6 @@ _TOLERANCE = 1e-9  # on the Newton decrement; a pass over the data is dear, and 
 def estimate(responses: Responses, models: Sequence[Model], rough: Sketch, near: Near | None = None) -> list[Outcome]:
     """Fit the models, loosest first, all with one rule. It is refined until a finer one changes too little."""
     progress.report("Preparing the likelihood")
-    if len(models[0].table.factors) > 1:
-        return several_factors.estimate(responses, models, rough, near)
     if near is not None and isinstance(near.solution.estimator, Likelihood):
         patterns, quadrature = near.solution.estimator.patterns, near.solution.estimator.quadrature
     else:
@@ -92,8 +88,7 @@ def _fit_all(
             start = start_values(model, rough)  # Each group starts at the centre, so the first step is the pilot.
         else:
             gradient = likelihood.evaluate(centre)[1] if gradient is None else gradient
-            target = centre + np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
-            start = _pilot(likelihood, model, rough, target, curvature)
+            start = pilot(model, likelihood, rough, centre, gradient, curvature)
         try:
             optimum = maximise(model, likelihood, start, curvature, _TOLERANCE, safe_curvature)
             outcomes[k] = accept(optimum, likelihood, rough)
@@ -103,19 +98,3 @@ def _fit_all(
         if not optimum.state.at_limit.any():
             centre, gradient, curvature = optimum.state.canonical, optimum.state.evaluation[1], optimum.curvature
     return in_order([outcomes[k] for k in range(len(models))], rough)
-
-
-def _pilot(
-    likelihood: Likelihood, model: Model, rough: Sketch, target: np.ndarray, curvature: np.ndarray
-) -> np.ndarray:
-    plain = start_values(model, rough)
-    approximation = Squares(unchanged, target, curvature, likelihood.active, likelihood.stiffness, 0.97)
-    try:
-        best = maximise(model, approximation, plain, curvature, tolerance=1e-2).state.point
-    except ConvergenceError:
-        return plain
-    for share in (1, 0.5, 0.1):
-        point = plain + share * (best - plain)
-        if likelihood.patterns.items.admits(State(model, likelihood, point).canonical).all():
-            return point
-    return plain

@@ -10,16 +10,15 @@ from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import ConvergenceError
 from mi_toolkit.estimators.factor_likelihood import FactorLikelihood
 from mi_toolkit.estimators.nesting import in_order
-from mi_toolkit.estimators.solve import Near, Outcome, accept
+from mi_toolkit.estimators.solve import Near, Outcome, accept, pilot
 from mi_toolkit.model.direction import Sketch, start_values
 from mi_toolkit.model.model import Model
 from mi_toolkit.numerics.arrowhead import pad
 from mi_toolkit.numerics.rank import positive_definite
 from mi_toolkit.solution.integration import Audit, refine
 from mi_toolkit.solution.optimise import Optimum, State, maximise
-from mi_toolkit.solution.squares import Squares
 
-_TOLERANCE = 1e-6  # on the Newton decrement; it leaves 0.001 standard errors, which is less than integration does
+_TOLERANCE = 2e-5  # on the Newton decrement; it leaves under 0.005 standard errors, about what integration does
 # The same for each respondent, and the error of integration, while the estimates are still settling.
 _ROUGH_TOLERANCE, _ROUGH_ERROR = 1e-4, 1e-3
 _MOVED = 2.5e-4  # the decrement that finer rules may leave: about 0.02 standard errors in the worst of 100 parameters
@@ -57,8 +56,11 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
     """Each round places the nodes, refines the rules, and maximises for as long as the nodes suit the estimates."""
     likelihood, point, curvature = blank, start_values(model, rough), None
     if near is not None and isinstance(near.solution.estimator, FactorLikelihood):
-        likelihood, curvature = near.solution.estimator, near.curvature
-        point = near.solution.point if near.solution.model is model else _pilot(model, point, near, likelihood)
+        likelihood, (before, curvature) = near.solution.estimator, near
+        if before.model is model:
+            point = before.point
+        elif not model.table.structure.starts:
+            point = pilot(model, likelihood, rough, before.canonical, before.gradient, curvature)
     respondents, settling, last, moves = likelihood.stiffness.sum(), curvature is None, None, 0
     for _ in range(_MOST_ROUNDS):
         state = State(model, likelihood, point)
@@ -68,7 +70,7 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
         audit = Audit(likelihood, state.canonical)
         allowed = likelihood.allowed_error(audit.at(likelihood.levels).sum())
         refined = refine([(1, audit)], _ROUGH_ERROR * respondents if settling else allowed / 2)
-        merit = refined.value - _penalty(state)
+        merit = refined.value - state.penalty.sum()
         if last is not None and merit + 2 * refined.error < last.least and not last.likelihood.finest:
             # What the last round gained was its rules' error.
             likelihood, point, last = last.likelihood.finer(), last.point, None
@@ -77,7 +79,7 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
         last = _Round(likelihood, point, merit - 2 * refined.error - allowed)
         curvature = _outer_products(likelihood, state.canonical) if settling or curvature is None else curvature
         tolerance = _ROUGH_TOLERANCE * respondents if settling else _TOLERANCE
-        optimum = _climb(model, likelihood, point, curvature, tolerance)
+        optimum = maximise(model, likelihood, point, curvature, tolerance, until=likelihood.outgrown)
         point, curvature = optimum.state.point, optimum.curvature
         if (outgrown := likelihood.outgrown(optimum.state.canonical)) or settling:
             settling &= outgrown
@@ -85,10 +87,10 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
         solution = accept(optimum, likelihood, rough)
         if not np.array_equal(solution.point, point):  # a factor has turned round, away from its nodes
             point = solution.point
-        elif solution.integration_error > max(allowed, 1.5 * refined.error):
-            continue
         elif moves < _MOST_MOVES and not _stays(optimum):
             likelihood, moves = likelihood.finer(), moves + 1
+        elif solution.integration_error > max(allowed, 1.5 * refined.error):
+            continue
         elif solution.integration_error <= 20 * allowed:
             return Near(solution, curvature)
         else:
@@ -99,35 +101,13 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
     )
 
 
-def _climb(
-    model: Model, likelihood: FactorLikelihood, start: np.ndarray, curvature: np.ndarray, tolerance: float
-) -> Optimum:
-    """Maximise, but stop once the estimates have outgrown the nodes: there the likelihood is taken to be flat."""
-    limited, evaluate = likelihood.with_levels(likelihood.levels), likelihood.evaluate
-
-    def flattened(canonical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        value, gradient = evaluate(canonical)
-        return value, gradient * (np.isfinite(value).all() and not likelihood.outgrown(canonical))
-
-    limited.evaluate = flattened  # type: ignore[method-assign]
-    optimum = maximise(model, limited, start, curvature, tolerance)
-    optimum.state.objective = likelihood
-    return optimum
-
-
-def _penalty(state: State) -> float:
-    """Of walls and priors."""
-    state.evaluation = np.zeros(len(state.canonical)), state.canonical
-    return -state.merit.sum()
-
-
 def _stays(optimum: Optimum) -> bool:
     """Whether finer rules leave the estimates in place. Where the data say little, an accurate value is not enough."""
     state = optimum.state
     assert isinstance(state.objective, FactorLikelihood)
     finer = state.objective.with_levels(state.objective.levels + 1)
     tolerance = _MOVED * state.model.size**0.5
-    found = maximise(state.model, finer, state.point, optimum.curvature, tolerance)
+    found = maximise(state.model, finer, state.point, optimum.curvature, tolerance, until=lambda _: True)
     return found.state.point is state.point
 
 
@@ -136,19 +116,3 @@ def _outer_products(likelihood: FactorLikelihood, canonical: np.ndarray) -> np.n
     products = pad(likelihood.outer_products(canonical), likelihood.active)
     np.einsum("gii->gi", products)[...] *= 1.001
     return positive_definite(products)
-
-
-def _pilot(model: Model, plain: np.ndarray, near: Near, likelihood: FactorLikelihood) -> np.ndarray:
-    """The optimum of a quadratic approximation made at the last solution, which needs no data."""
-    last, curvature = near
-    target = last.canonical + np.linalg.solve(curvature, last.gradient[:, :, None])[:, :, 0]
-    approximation = Squares(likelihood.canonical, target, curvature, likelihood.active, likelihood.stiffness, 0.97)
-    try:
-        best = maximise(model, approximation, plain, curvature, tolerance=1e-2).state.point
-    except ConvergenceError:
-        return plain
-    for share in (1, 0.5, 0.1):
-        point = plain + share * (best - plain)
-        if likelihood.admits(State(model, likelihood, point).canonical).all():
-            return point
-    return plain

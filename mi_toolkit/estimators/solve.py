@@ -1,6 +1,6 @@
 """From an optimum to a solution that can be shown, and from one solution to the next."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from mi_toolkit.model.identification import undetermined
 from mi_toolkit.model.model import Model
 from mi_toolkit.solution.contract import Estimator, Solution
 from mi_toolkit.solution.optimise import Optimum, State, maximise
+from mi_toolkit.solution.squares import Squares
+
+if TYPE_CHECKING:
+    from mi_toolkit.estimators.factor_likelihood import FactorLikelihood
+    from mi_toolkit.estimators.likelihood import Likelihood
 
 Outcome = Solution | ConvergenceError
 # On the Newton decrement, for each respondent. It leaves a parameter within about 0.001, enough for a step of a search.
@@ -38,6 +43,28 @@ def accept(optimum: Optimum, estimator: Estimator, rough: Sketch) -> Solution:
     return Solution(
         model, estimator, point, state.expansion.standardized, state.canonical, *state.evaluation, state.at_limit
     )
+
+
+def pilot(
+    model: Model,
+    likelihood: "Likelihood | FactorLikelihood",
+    rough: Sketch,
+    centre: np.ndarray,
+    gradient: np.ndarray,
+    curvature: np.ndarray,
+) -> np.ndarray:
+    """A start at the model's optimum under a quadratic approximation to the likelihood, which needs no data."""
+    plain, target = start_values(model, rough), centre + np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
+    approximation = Squares(likelihood.canonical, target, curvature, likelihood.active, likelihood.stiffness, 0.97)
+    try:
+        best = maximise(model, approximation, plain, curvature, tolerance=1e-2).state.point
+    except ConvergenceError:
+        return plain
+    for share in (1, 0.5, 0.1):
+        point = plain + share * (best - plain)
+        if likelihood.patterns.items.admits(State(model, likelihood, point).canonical).all():
+            return point
+    return plain
 
 
 def refit(near: Near, model: Model, rough: Sketch) -> Near:

@@ -84,6 +84,16 @@ def combine(row: np.ndarray, terms: tuple[np.uint64, float, float, float, float]
 
 
 @kernel
+def decay(x: float) -> float:
+    """`exp(x)` for x ≤ 0, within 1e-12. Unlike a call to the C library, this runs in vector registers."""
+    r = max(x, -64.0) / 64
+    y = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040)))))))
+    for _ in range(6):
+        y *= y
+    return y
+
+
+@kernel
 def weigh(i: int, layout: Layout, curves: Curves, sample: Sample, work: Work) -> float:
     """Pattern i's log-likelihood, less the log-determinant of its root."""
     x, sums, places, mass, totals = work
@@ -136,7 +146,7 @@ def weigh(i: int, layout: Layout, curves: Curves, sample: Sample, work: Work) ->
             highest = max(highest, logs[n])
         log_scale += highest
         for n in range(count):
-            logs[n] = np.exp(logs[n] - highest)
+            logs[n] = decay(logs[n] - highest)
         for m in range(outer):
             totals[b, m] = 1e-300
         for k in range(inner if b else 1):

@@ -68,12 +68,18 @@ class State:
             return self.objective.evaluate(self.canonical)
 
     @cached_property
-    def merit(self) -> np.ndarray:
-        """(G,) the value less the penalties of walls and priors; −∞ where inadmissible."""
-        merit = self.evaluation[0] - _WALL / 2 * self.objective.stiffness * (np.maximum(self.excess, 0) ** 2).sum(1)
+    def penalty(self) -> np.ndarray:
+        """(G,) of walls and priors."""
+        penalty = _WALL / 2 * self.objective.stiffness * (np.maximum(self.excess, 0) ** 2).sum(1)
         if self._prior_terms is not None:
             _, precision, gap = self._prior_terms
-            merit -= (precision * gap**2).sum(1) / 2
+            penalty += (precision * gap**2).sum(1) / 2
+        return penalty
+
+    @cached_property
+    def merit(self) -> np.ndarray:
+        """(G,) the value less the penalty; −∞ where inadmissible."""
+        merit = self.evaluation[0] - self.penalty
         return np.where(np.isfinite(merit), merit, -np.inf)
 
     @cached_property
@@ -164,11 +170,13 @@ def maximise(
     curvature: np.ndarray | None = None,
     tolerance: float = TOLERANCE,
     safe_curvature: Callable[[np.ndarray], np.ndarray] | None = None,
+    until: Callable[[np.ndarray], bool] | None = None,
 ) -> Optimum:
     """Gauss–Newton steps, with each group's canonical curvature updated by BFGS; then exact Newton steps if need be.
 
     `safe_curvature` gives a positive definite one that serves far from the optimum. With it, the curvature is renewed
-    whenever the steps gain slowly: by that one, or near the optimum by the exact one.
+    whenever the steps gain slowly: by that one, or near the optimum by the exact one. The search stops short at the
+    first canonical parameters for which `until` is true.
     """
     state = State(model, objective, start)
     unsettled = ~np.isfinite(state.merit)
@@ -202,6 +210,8 @@ def maximise(
                 curvature, following.canonical - state.canonical, state.evaluation[1] - following.evaluation[1]
             )
         state = following
+        if until is not None and until(state.canonical):
+            return Optimum(state, curvature)
     where = f" in {listing(model.table.groups.take(unsettled).labels)}" if 0 < unsettled.sum() < len(unsettled) else ""
     raise ConvergenceError(
         f"The {model.constraints.name} model did not converge{where}. This usually means a small group, or items that "
