@@ -22,6 +22,7 @@ from mi_toolkit.model.regressions import Request, split_equal, split_text
 from mi_toolkit.model.table import Table
 from mi_toolkit.results.explanatory import ExplanatoryFit
 from mi_toolkit.results.exploratory import ExploratoryFit
+from mi_toolkit.results.factor_counts import IRREGULAR
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.options import Options
 
@@ -147,7 +148,10 @@ def compare(tight: Fit, loose: Fit) -> pd.Series:
         tight, loose = on_one_table(tight, loose)
         if not contains(loose, tight):
             require_nested(tight.solution, loose.solution)
-        return _series(difference(tight.solution, loose.solution))
+        test = _series(difference(tight.solution, loose.solution))
+        if isinstance(loose, ExploratoryFit) and len(tight.solution.table.factors) < loose.model.factors:
+            test.attrs["note"] = IRREGULAR
+        return test
 
 
 def wald(fit: Fit, constraints: Any) -> pd.Series:

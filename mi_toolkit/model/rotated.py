@@ -66,17 +66,14 @@ def find_turns(model: Model, point: np.ndarray, asked: Exploratory, limited: boo
     assert isinstance(table, Unrotated)
     equal = "loadings" in model.constraints.equal
     sources = np.array([model.constraints.reference]) if equal else np.arange(len(model.index))
-    loadings, correlations, _ = ogive(table, model.expand(point).values[sources])
+    values = model.expand(point).values
+    loadings, correlations, _ = ogive(table, values[sources])
     sound = np.linalg.eigvalsh(correlations)[:, 0] > 1e-8
     if sound.all():
         roots = np.linalg.cholesky(correlations)
         sound = (np.einsum("gff->gf", roots) ** 2 > limited * (1 - LOADING_LIMIT**2)).all(1)
     if not sound.all():
-        where = f" in {listing(table.groups.take(np.isin(range(len(model.index)), sources[~sound])).labels)}"
-        raise ConvergenceError(
-            f"The {model.constraints.name} model did not converge to {asked.factors} distinct factors"
-            f"{where * (len(model.index) > 1)}. Ask for fewer factors."
-        )
+        raise _indistinct(model, np.isin(range(len(values)), sources[~sound]))
     axes = np.concatenate([loadings @ roots, table.axes[None]][: 1 + (len(model.index) > 1)])
     matrices, minima = rotation.search(axes, asked.seed)
     try:
@@ -87,6 +84,11 @@ def find_turns(model: Model, point: np.ndarray, asked: Exploratory, limited: boo
             f"{'specify more of the target, ' * (asked.target is not None)}or choose another rotation."
         ) from None
     matrices = _arranged(rotation, axes, matrices, list(table.items))[: len(sources)]
+    # Least squares can leave other groups' covariances indefinite, and then a rotated variance can be negative.
+    final = roots @ rotation.finish(loadings @ roots, matrices)
+    variances = np.einsum("gff->gf", rotated_covariances(values[:, table.covariance_columns], final))
+    if (negative := (variances <= 0).any(1)).any():
+        raise _indistinct(model, negative)
     return Turns(sources, roots @ matrices, minima[: len(sources)])
 
 
@@ -124,6 +126,14 @@ def rotate(model: Model, point: np.ndarray, dense: Table, asked: Exploratory, tu
         standardized, by_table = standardize(dense, values)
     at_solution = Expansion(point, values, tangent, standardized, by_table @ tangent)
     return Rotated(dense, model.constraints, model.blocks, index, values, model.by_residual, model.anchor, at_solution)
+
+
+def _indistinct(model: Model, groups: np.ndarray) -> ConvergenceError:
+    where = f" in {listing(model.table.groups.take(groups).labels)}" * (len(groups) > 1)
+    return ConvergenceError(
+        f"The {model.constraints.name} model did not converge to {len(model.table.factors)} distinct factors{where}. "
+        "Ask for fewer factors."
+    )
 
 
 def _loadings(table: Table, values: np.ndarray) -> np.ndarray:

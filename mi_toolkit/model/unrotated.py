@@ -5,6 +5,7 @@ loads on the first k only; it reaches every solution, however weak a factor. In 
 own factor only and the factors correlate, so that equal loadings across groups leave the correlations free.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -130,8 +131,11 @@ def _freed(plain: Table, free: list[Any]) -> np.ndarray:
     """(J,) the items whose loadings `free` exempts."""
     freed = np.zeros(len(plain.items), bool)
     for name in free:
-        on_factor = "=~" in str(name) or (columns := find_parameters(plain, name))[plain.item < 0].any()
-        if on_factor or (columns.sum() == 1 and plain.kind[columns] == "loadings"):
+        columns = np.zeros(plain.size, bool)
+        with suppress(InputError):  # Other names are checked later, and those with a `~` are of factors.
+            columns = find_parameters(plain, name)
+        of_factor = plain.item[columns].min(initial=0) < 0 or ("~" in str(name) and not columns.any())
+        if of_factor or plain.kind[columns].tolist() == ["loadings"]:
             raise InputError(f"free= names {name!r}, which changes with the rotation. Free a whole item instead.")
         freed[plain.item[columns & (plain.kind == "loadings")]] = True
     return freed

@@ -18,6 +18,7 @@ from mi_toolkit.numerics.rotation import STARTS, STEP, congruence
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
 from mi_toolkit.results.fit import Fit
+from mi_toolkit.results.scores import score_table
 from mi_toolkit.solution.contract import Solution
 
 SALIENT = 0.3  # a standardized loading
@@ -129,7 +130,11 @@ class ExploratoryFit(Fit):
         return other
 
     def factor_scores(self, method: str = "eap") -> pd.DataFrame:
-        raise is_exploratory("A factor score")
+        """As for any fit, on the rotated factors."""
+        with serial_blas():
+            frame = score_table(self.rotated, method)
+        frame.attrs["high_score"] = wording.high_score_sentence(self.rotated, self.salient)
+        return frame
 
     @property
     def findings(self) -> list[str]:
@@ -263,9 +268,9 @@ class ExploratoryFit(Fit):
 
     def _estimates_text(self) -> str:
         (loadings, among, common), names, grouped = self.typical, self.model.names, len(self.groups) > 1
-        columns = loadings.assign(Communality=common)
+        columns = pd.concat([loadings, common.rename("Communality")], axis=1)
         if not grouped:
-            columns["Largest SE"] = self.loadings_se.max(axis=1).to_numpy()
+            columns.insert(len(names) + 1, "Largest SE", self.loadings_se.max(axis=1).to_numpy(), True)
         tables = {"Median loading" if grouped else "Loading": columns}
         if len(names) > 1 and (not self.model.uncorrelated or len(self.turns.sources) < len(self.groups)):
             tables["Median correlation" if grouped else "Correlation"] = among

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -47,11 +48,13 @@ def factor_blocks(fit: ExploratoryFit, model: str) -> list[Block]:
         frame = _frame({"Factor": names} | {("Correlation with", name): among[name].to_numpy() for name in names})
         blocks.append(Table(f"Factor correlations of the {model}", frame, medians.strip()))
     if len(fit.turns.sources) > 1:
-        cosines = {("Congruence", name): column.to_numpy() for name, column in fit.congruence.items()}
+        cosines: dict[Hashable, Any] = {
+            ("Congruence", name): column.to_numpy() for name, column in fit.congruence.items()
+        }
         blocks.append(
             Table(
                 "How alike the groups' factors are",
-                _frame({"Group": list(map(str, fit.groups))} | cosines),
+                _frame({"Group": list(map(str, fit.groups)), **cosines}),
                 f"Tucker's coefficient of each group's loadings with the mean of the others'. Bold: under {ALIKE}.",
                 marked={name: column < ALIKE for name, column in cosines.items()},
             )
