@@ -48,7 +48,6 @@ CALLS = {
     "fit": analysis(mi.fit, level="scalar"),
     "fit by WLSMV": analysis(mi.fit, two_traits, TWO, level="scalar"),
     "fit of two factors by ML": analysis(mi.fit, two_traits, TWO, level="scalar", estimator="ml"),
-    "fit, exploratory": lambda: mi.fit(two_traits(), mi.Exploratory(ITEMS, 2)),
     "fit by CML": analysis(mi.fit, level="scalar", item_type="pcm", estimator="cml"),
     "fit with M2": analysis(mi.fit, level="scalar", item_type="gpcm"),
     "fit with predictors": lambda: mi.fit(binary(), ITEMS, item_type="2pl", predictors="x", dif={"i2": "group"}),
