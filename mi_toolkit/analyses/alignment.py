@@ -75,12 +75,12 @@ def _for_standard_factors(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
 
 def require_alignable(table: Table) -> None:
     """Refuse, before anything is fitted, a model that has no alignment."""
+    require_plain_model(table, "Alignment")
     if crossing := [table.items[j] for j in np.flatnonzero(table.loads.sum(1) > 1)]:
         raise InputError(
             f"Alignment needs each item on one factor, but {listing(crossing)} load on several. Drop the "
             "cross-loadings, or use mi.partial."
         )
-    require_plain_model(table, "Alignment")
     if rated := [each.name for each in table.types if each.rating_scale]:
         raise InputError(
             f"Alignment compares each item's own thresholds, but {rated[0]} items share theirs. Use the type that "

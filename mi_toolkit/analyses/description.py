@@ -28,6 +28,7 @@ _LOADING_COLUMNS = ["group", "factor", "item", "loading", "backwards"]
 
 
 def describe(data: pd.DataFrame, structure: Structure, options: Options) -> Description:
+    structure = replace(structure, terms=())  # the answers are described whatever their types
     arguments = (data, structure.columns, options.group)
     chosen = select(*arguments, options.design, options.coding, options.min_group_size, strict=False)
     tables = _tabulate(data, chosen)

@@ -18,6 +18,7 @@ def fit_level(problem: Problem, level: str) -> Fit:
 
 
 def require_plain_model(table: Table, analysis: str) -> None:
+    table.require_linear(analysis)
     if stated := ["".join(key) for key in (*table.structure.modifiers, *table.structure.bounds)]:
         raise InputError(
             f"{analysis} starts from the configural model, with nothing fixed or held equal. Remove the values and "

@@ -73,6 +73,7 @@ class Population:
 
 def from_solution(solution: Solution) -> Population:
     require_trait(solution, "Simulating from a fit")
+    solution.table.require_linear("Simulating from a fit")
     table, responses, standardized = solution.table, solution.responses, solution.standardized
     shares = residual_shares(table, standardized)
     residuals = shares[:, :, None] * np.eye(len(table.items))
@@ -205,6 +206,8 @@ def _slopes(structure: Structure, given: Any, groups: int) -> np.ndarray:
     slopes = each_of("loadings", given, (groups, len(types), np.shape(given)[-1]), -10, 10)
     for each in dict.fromkeys(types):
         own = np.where(slopes == 0, np.nan, slopes)[0, [other is each for other in types]]
+        if each.conjunctive and (np.isfinite(own).sum(1) > 1).any():
+            raise InputError(f"mi.simulate draws {each.name} items on one factor only. Give each a single loading.")
         spread = np.fmax.reduce(own) - np.fmin.reduce(own)
         if (each.slope == "unit" and (np.abs(np.abs(own) - 1) > 0).any()) or (
             each.slope != "own" and (spread > 0).any()

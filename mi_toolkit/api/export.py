@@ -35,7 +35,9 @@ def export(result: Fit | Sequence, to: str | None = None, folder: str | os.PathL
         )
     if isinstance(result.options.model, Exploratory):
         raise is_exploratory("mi.export")
-    structure = (result.solution.table if isinstance(result, Fit) else result.parameter_table).structure
+    parameters = result.solution.table if isinstance(result, Fit) else result.parameter_table
+    parameters.require_linear("mi.export")
+    structure = parameters.structure
     to = ("lavaan" if structure.has_scales else "mirt") if to is None else to
     one_of("to", to, _WRITERS)
     if to != "mirt" and not structure.has_scales:

@@ -124,7 +124,7 @@ def _marginal(
 ) -> list[Outcome]:
     if seed and not is_sampled(models[0].table):
         raise InputError(_NOT_RANDOM)
-    if len(models[0].table.factors) == 1:
+    if len(models[0].table.factors) == 1 or not models[0].table.linear:
         return ml.estimate(responses, models, rough, near)
     return several_factors.estimate(responses, models, rough, near, seed)
 
@@ -165,5 +165,7 @@ def require_fit(fit: Any, call: str) -> None:
         raise has_predictors(f"mi.{call}")
     if isinstance(fit, ExploratoryFit) and call not in _WITHOUT_FACTORS:
         raise is_exploratory(f"mi.{call}")
+    if call not in ("compare", "wald"):
+        fit.solution.table.require_linear(f"mi.{call}")
     if call not in _WITHOUT_TRAIT:
         require_trait(fit.solution, f"mi.{call}")

@@ -33,7 +33,7 @@ _PIECE = 512  # patterns in one thread's task
 
 def is_sampled(table: Table) -> bool:
     """Whether the model has too many dimensions for a product rule, and so gets random ones."""
-    return Tiers(table).primary > MOST_PRODUCT_DIMENSIONS
+    return table.linear and Tiers(table).primary > MOST_PRODUCT_DIMENSIONS
 
 
 class FactorLikelihood:

@@ -45,6 +45,7 @@ def scorable(solution: Solution, what: str, several: bool = False) -> Patterns:
     """
     table = solution.table
     require_trait(solution, f"Working out {what[0].lower()}{what[1:]}")
+    table.require_linear(f"Working out {what[0].lower()}{what[1:]}")
     if len(table.residual_covariances) and several:
         raise InputError(
             f"{what} need items that are independent given the factors, without residual covariances. Give the two "

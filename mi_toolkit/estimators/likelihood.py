@@ -1,14 +1,16 @@
-"""The weighted marginal log-likelihood of one factor, with its derivatives by the canonical parameters."""
+"""The weighted marginal log-likelihood on nodes that all respondents share, with its derivatives."""
 
 from collections.abc import Callable
 from itertools import product
+from typing import cast
 
 import numpy as np
 
 from mi_toolkit.data.responses import Chunk, Responses
 from mi_toolkit.data.variance import Block, design_covariance
+from mi_toolkit.items.bank import Bank
 from mi_toolkit.items.types import LOADING_LIMIT
-from mi_toolkit.model.item_types import item_bank
+from mi_toolkit.model.item_types import item_bank, item_surfaces
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics import kernels
 from mi_toolkit.numerics.jacobian import Jacobian
@@ -25,9 +27,10 @@ class Patterns:
 
     def __init__(self, responses: Responses, table: Table) -> None:
         categories, answers = responses.categories, responses.answers
-        self.items = item_bank(table, responses)
+        # Only a likelihood reads surfaces. All else that reads a bank has refused such a model before.
+        self.items = item_bank(table, responses) if table.linear else cast(Bank, item_surfaces(table, responses))
         self.first_rows = self.items.first_rows
-        self.active = table.present[:, : table.item_size]
+        self.active = table.present[:, : table.standardized_size if not table.linear else table.item_size]
         missing, side = int(self.first_rows[-1]), int(categories.max()) + 1
         rows = np.where(np.arange(side) < categories[:, None], self.first_rows[:-1, None] + np.arange(side), missing)
         self.codes = np.empty(answers.shape, np.uint16)
@@ -49,7 +52,7 @@ class Patterns:
         # Threads take neighbouring chunks together, so that small groups share the cost of making tables.
         sizes = np.array([chunk.patterns.stop - chunk.patterns.start + 10 * missing for chunk in responses.chunks])
         count = 2 * int(np.ceil(sizes.sum() / 80_000)) if sizes.sum() > 8_000 else 1
-        batch = (sizes.cumsum() - sizes // 2) * count // sizes.sum()
+        batch = (sizes.cumsum() - sizes // 2) * count // sizes.sum() if table.linear else np.arange(len(sizes))
         self.batches = [[responses.chunks[k] for k in np.flatnonzero(batch == each)] for each in np.unique(batch)]
         self.most_answered = (answers < side - 1).sum(1).max()
 

@@ -1,6 +1,10 @@
-"""Marginal maximum likelihood for one factor: the order of the fits, and a quadrature rule that is fine enough."""
+"""Marginal maximum likelihood on shared nodes: the order of the fits, and a quadrature rule that is fine enough.
+
+It serves one factor, and a few where some item is not linear in them.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +22,7 @@ from mi_toolkit.numerics.rank import positive_definite
 from mi_toolkit.solution.contract import Solution
 from mi_toolkit.solution.optimise import maximise
 
-MOST_NODES = 1200
+MOST_NODES = {1: 1200, 2: 100, 3: 32}  # in each dimension, by their number
 _TOLERANCE = 1e-9  # on the Newton decrement; a pass over the data is dear, and this leaves 3e-5 standard errors
 
 
@@ -29,7 +33,7 @@ def estimate(responses: Responses, models: Sequence[Model], rough: Sketch, near:
         patterns, quadrature = near.solution.estimator.patterns, near.solution.estimator.quadrature
     else:
         patterns = Patterns(responses, models[0].table)
-        quadrature = _rule(patterns, responses, rough.groups)
+        quadrature = _rule(patterns, responses, rough.groups, len(models[0].table.factors))
     outcomes: list[Outcome | None] = [
         near.solution if near and near.solution.model is model else None for model in models
     ]
@@ -41,17 +45,18 @@ def estimate(responses: Responses, models: Sequence[Model], rough: Sketch, near:
         # A failure may be the rule's fault, so it gets a second try with a finer one.
         if not coarse and (len(solutions) == len(fitted) or outcomes[0] is not None):
             return fitted
-        if quadrature.size > MOST_NODES:
+        if quadrature.size > MOST_NODES[quadrature.dimensions]:
             error = ConvergenceError("The items are so sharp that the likelihood cannot be integrated. Use WLSMV.")
             return [error if outcome in coarse else outcome for outcome in fitted]
-        needed = max((_rule(patterns, responses, solution.canonical).size for solution in coarse), default=0)
-        quadrature = Quadrature(max(needed, finer.quadrature.size), min(finer.quadrature.reach, 8))
+        rules = (_rule(patterns, responses, solution.canonical, quadrature.dimensions) for solution in coarse)
+        needed = max((rule.size for rule in rules), default=0)
+        quadrature = replace(quadrature, size=max(needed, finer.quadrature.size), reach=min(finer.quadrature.reach, 8))
         outcomes = list(fitted)
 
 
-def _rule(patterns: Patterns, responses: Responses, canonical: np.ndarray) -> Quadrature:
+def _rule(patterns: Patterns, responses: Responses, canonical: np.ndarray, dimensions: int) -> Quadrature:
     answered = np.minimum(patterns.most_answered / responses.asked.sum(1), 1)
-    return Quadrature.for_precision(1 + (patterns.items.precision(canonical).sum(1) * answered).max())
+    return Quadrature.for_precision(1 + (patterns.items.precision(canonical).sum(1) * answered).max(), dimensions)
 
 
 def _accurate(solution: Solution, finer: Likelihood) -> bool:

@@ -52,6 +52,8 @@ def obstacle(solution: Solution) -> str | None:
     """Why this fit has no M2, as a clause, or None. Far quicker than M2 itself."""
     responses, size = solution.responses, solution.model.size
     width = len(responses.threshold_item) + len(responses.pairs[0])
+    if not solution.table.linear:
+        return "M2 is worked out only for items that are linear in the factors"
     if width > MOST_MOMENTS:
         return f"the items have {width:,} category shares and pairs, and M2 is worked out for at most {MOST_MOMENTS:,}"
     if needs_sandwich(solution):

@@ -35,6 +35,13 @@ class Shape:
     prior: tuple[float, float] | None = None  # the mean and standard deviation of its default normal prior
     enters: Mapping[int | str, float] = field(default_factory=dict)
     probability: str = ""  # if the shape is a logit, the name of that probability
+    # The model adds these *extra* shapes to an item (`model/terms.py`).
+    powers: tuple[int, ...] = ()  # if it is the coefficient of a product or power, each factor's power
+    factor: int | None = None  # if it is a further threshold, its factor
+
+    @property
+    def extra(self) -> bool:
+        return bool(self.powers) or self.factor is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +162,13 @@ class ItemType:
     categories: tuple[int, int] = (2, 30)  # the fewest and the most
     may_lack: Literal["any", "ends", "none"] = "any"  # the categories that one group can do without
     shapes: Callable[[int], list[Shape]] | None = None  # given the number of categories
+    conjunctive: bool = False  # partially compensatory: each of its factors is a hurdle with a threshold of its own
+
+    @property
+    def takes_terms(self) -> bool:
+        """Whether products and powers of factors can join its linear predictor."""
+        sloped = any(shape.nature == "slope" for shape in self.shapes_for(3))
+        return self.slope == "own" and not (self.has_scale or self.rating_scale or self.conjunctive or sloped)
 
     def shapes_for(self, categories: int) -> list[Shape]:
         return self.shapes(categories) if self.shapes else []

@@ -20,6 +20,7 @@ def colouring(model: Model, by_item: bool) -> tuple[np.ndarray, np.ndarray]:
     positions, items = model.position[groups, columns], table.item[columns]
     linear = np.zeros(table.size, bool)
     linear[table.thresholds] = linear[table.shapes[table.shape_nature == "plain"]] = True
+    linear[table.shapes] &= table.linear
     owner, moving = np.full(model.size, -1), ~linear[columns]
     if by_item and not len(table.residual_covariances):
         owner[positions] = items

@@ -37,6 +37,7 @@ def composite_loadings(table: Table, standardized: np.ndarray) -> tuple[np.ndarr
 
 def on_composites(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, list[Entry]]:
     """(G, J + T + X) what `Table.bank` reads: those loadings, the thresholds and the shapes; with the derivative."""
+    table.require_linear()
     loadings, entries = composite_loadings(table, standardized)
     own = np.arange(len(table.loadings), table.item_size)
     rows, factors = own - own[0] + len(table.items), np.ones((len(standardized), len(own)))

@@ -72,6 +72,10 @@ def _for_item_types(table: Table, probit: np.ndarray, counts: np.ndarray) -> np.
         slopes[:, j], values[:, columns] = item_type.family.start(
             loadings[:, j], probit[:, columns], counts[:, j, :count], item_type.shapes_for(count)
         )
+    hurdles = table.shapes[np.array([shape.factor is not None for _, shape in table.shape_list], bool)]
+    first = table.thresholds[np.searchsorted(table.threshold_item, table.item[hurdles])]
+    # Each of a partially compensatory item's hurdles is easier than all of them together.
+    values[:, first] = values[:, hurdles] = values[:, first] / 2 - 0.9
     values[:, table.loadings] *= (slopes / np.where(loadings == 0, 1, loadings))[:, table.loading_item]
     return values * (1 + slopes[:, table.item[: values.shape[1]]] ** 2) ** (-_unit_powers(table)[: values.shape[1]] / 2)
 
@@ -164,6 +168,7 @@ def rescale_factor(table: Table, values: np.ndarray, factor: int, unit: np.ndarr
     powers[table.shapes[table.shape_nature == "slope"]] = -1
     powers *= table.first_factor == factor
     powers[table.loadings[table.loading_factor == factor]] = -1
+    powers[table.shapes] -= [shape.powers[factor] if shape.powers else 0 for _, shape in table.shape_list]
     powers[table.covariance_columns[factor]] = powers[table.means[factor]] = 1
     powers[table.factor_variances[factor]] = 2
     return values * unit[:, None] ** powers

@@ -11,6 +11,7 @@ from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import InputError, listing, one_of
 from mi_toolkit.items.bank import Bank
 from mi_toolkit.items.registry import ITEM_TYPES
+from mi_toolkit.items.surfaces import Columns, Surfaces
 from mi_toolkit.items.types import ItemType
 from mi_toolkit.model.structure import Structure
 from mi_toolkit.model.table import Table
@@ -69,11 +70,24 @@ def item_bank(table: Table, responses: Responses) -> Bank:
     return Bank(table.types, responses.categories, responses.bounds, responses.counts > 0)
 
 
+def item_surfaces(table: Table, responses: Responses) -> Surfaces:
+    columns = []
+    for j in range(len(table.items)):
+        others = [k for k in table.loadings[table.loading_item == j] if k != table.first_loading[j]]
+        loadings, own = np.array([table.first_loading[j], *others]), table.shape_item == j
+        described = [shape for item, shape in table.shape_list if item == j]
+        thresholds = table.thresholds[table.threshold_item == j]
+        columns.append(Columns(table.loading_factor[loadings], loadings, thresholds, table.shapes[own], described))
+    return Surfaces(item_bank(table, responses), columns, table.factor_covariances, len(table.factors), table.present)
+
+
 def same_curves(first: Table, second: Table) -> bool:
-    """Whether equal canonical parameters give equal probabilities in both tables' items."""
-    return [each.family for each in first.types] == [
-        each.family for each in second.types
-    ] and first.shape_list == second.shape_list
+    """Whether both tables' items have the same curves, but for products and powers of factors, which can be 0."""
+    families, shapes = (
+        [[each.family for each in table.types] for table in (first, second)],
+        [[each for each in table.shape_list if not each[1].powers] for table in (first, second)],
+    )
+    return families[0] == families[1] and shapes[0] == shapes[1]
 
 
 def check_answers(structure: Structure, responses: Responses) -> None:

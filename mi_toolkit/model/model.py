@@ -7,6 +7,7 @@ import numpy as np
 
 from mi_toolkit.model.constraints import Constraints
 from mi_toolkit.model.implied import communalities, standardize
+from mi_toolkit.model.recentring import recentre
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.arrowhead import Blocks
 
@@ -94,6 +95,9 @@ class Model:
         tangent = np.zeros((*values.shape, self.blocks.width))
         tangent.put(self._unit_slopes, 1)
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            stated = values, tangent
+            if not self.table.linear:
+                values, tangent = recentre(self.table, values, tangent)
             explained, by_table = communalities(self.table, values)
             slope = by_table @ tangent
             self._complete_units(values, tangent, explained, slope, self.anchor < 0)
@@ -106,7 +110,10 @@ class Model:
                     array[groups, columns] = array[self.anchor[groups, items], columns]
                 self._complete_units(values, tangent, explained, slope, self.anchor >= 0)
             standardized, by_table = standardize(self.table, values)
-            return Expansion(point, values, tangent, standardized, by_table @ tangent)
+            if not self.table.linear:
+                for own, centred in zip(stated, (values, tangent), strict=True):
+                    own[:, self.table.scales] = centred[:, self.table.scales]
+            return Expansion(point, *stated, standardized, by_table @ tangent)
 
     def _complete_units(
         self, values: np.ndarray, tangent: np.ndarray, explained: np.ndarray, slope: np.ndarray, cells: np.ndarray

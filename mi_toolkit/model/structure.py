@@ -11,6 +11,7 @@ from mi_toolkit.errors import InputError, listing
 from mi_toolkit.items.registry import GRADED
 from mi_toolkit.items.types import ItemType
 from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.terms import Powers, read_term, term_name, term_pattern
 
 Key = tuple[str, str, str]  # lhs, op, rhs in lavaan's spelling
 Statement = tuple[Any, str, Any, float | str | None]  # with its fixed value or label
@@ -31,6 +32,7 @@ class Structure:
     specific: tuple[str, ...] = ()  # factors within another, which are uncorrelated unless the text says otherwise
     bounds: Mapping[Key, tuple[float, float]] = field(default_factory=dict)
     starts: Mapping[Key, float] = field(default_factory=dict)
+    terms: tuple[tuple[int, Powers], ...] = ()  # item, and the powers in a product or power of factors
 
     @property
     def restricted(self) -> bool:
@@ -81,7 +83,10 @@ def read_model(model: Any, columns: Sequence[Hashable], order: Sequence[str] = (
 
 
 def _assemble(statements: list[Statement], columns: Sequence[Hashable], order: Sequence[str]) -> Structure:
-    factors = list(dict.fromkeys(lhs for lhs, op, _, _ in statements if op == "=~"))
+    names = list(dict.fromkeys(lhs for lhs, op, _, _ in statements if op == "=~"))
+    powers = {name: read_term(name, [each for each in names if not set(each) & set(":*^")]) for name in names}
+    factors = [name for name in names if powers[name] is None]
+    terms: list[tuple[int, Powers]] = []
     if not factors:
         raise InputError("The model has no items. Give a list of items, or text such as 'f =~ a + b + c'.")
     items = {find_column(columns, name): k for k, name in enumerate(order)}
@@ -97,11 +102,14 @@ def _assemble(statements: list[Statement], columns: Sequence[Hashable], order: S
                     "first-order factors, which correlate freely."
                 )
             column = find_column(columns, rhs, "item")
-            loading = (items.setdefault(column, len(items)), factors.index(lhs))
-            if loading in loadings:
+            item, term = items.setdefault(column, len(items)), powers[lhs] and read_term(lhs, factors)
+            if (item, term) in terms if term else (item, factors.index(lhs)) in loadings:
                 raise InputError(f"Item {column!r} is listed twice for factor {lhs!r}. List it once.")
-            loadings.append(loading)
-            key = (lhs, op, str(column))
+            if term:
+                terms.append((item, term))
+            else:
+                loadings.append((item, factors.index(lhs)))
+            key = (term_name(term, factors) if term else lhs, op, str(column))
         elif lhs in factors and rhs in factors:
             lhs, rhs = sorted((lhs, rhs), key=factors.index)
             key = (lhs, op, rhs)
@@ -119,13 +127,21 @@ def _assemble(statements: list[Statement], columns: Sequence[Hashable], order: S
         named.add(key)
         if modifier is not None:
             modifiers[key] = modifier
-    if order:  # With one factor, the likelihood takes loading k to be item k's.
+    if order or terms:  # With one factor, the likelihood takes loading k to be item k's.
         loadings.sort(key=lambda loading: loading[::-1])
     specific = _specific(factors, loadings, modifiers)
     for pair in combinations(factors, 2):
         if set(pair) & set(specific) and (pair[0], "~~", pair[1]) not in named:
             modifiers[pair[0], "~~", pair[1]] = 0.0
-    return Structure(tuple(items), tuple(factors), tuple(loadings), tuple(covariances), modifiers, specific=specific)
+    return Structure(
+        tuple(items),
+        tuple(factors),
+        tuple(loadings),
+        tuple(covariances),
+        modifiers,
+        specific=specific,
+        terms=tuple(terms),
+    )
 
 
 def _specific(factors: list[str], loadings: list[tuple[int, int]], modifiers: Mapping[Key, Any]) -> tuple[str, ...]:
@@ -155,8 +171,10 @@ def _statements(text: str, columns: Sequence[Hashable]) -> list[Statement]:
     # Each name and number becomes a short token, so that column names may hold spaces, hyphens or accents.
     odd = sorted((name for name in map(str, columns) if not re.fullmatch(r"[\w.]+|[\s+*~=#;-]*", name)), key=len)
     number = r"(?<![\w.])(?:-\s*)?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?=\s*\*)"
+    factors = re.findall(r"(?m)(?:^|;)\s*([\w.]+)\s*=~", text)
+    term = rf"(?<![\w.]){term_pattern(factors or ['f'])}(?=\s*=~)"
     word = re.compile(
-        "|".join([r"#.*", *(rf"(?<!\w){re.escape(name)}(?!\w)" for name in odd[::-1]), number, r"[\w.]+"])
+        "|".join([r"#.*", term, *(rf"(?<!\w){re.escape(name)}(?!\w)" for name in odd[::-1]), number, r"[\w.]+"])
     )
     words: list[str] = []
 

@@ -7,8 +7,11 @@ import numpy as np
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import InputError, closest
 from mi_toolkit.items.bank import Bank
+from mi_toolkit.items.types import Shape
 from mi_toolkit.model.structure import FREE, Key, Structure
+from mi_toolkit.model.terms import MOST_FACTORS, extra_shapes
 
+_NONLINEAR = "A model with partially compensatory items, or products or powers of factors,"
 # The order is also the order in which parameters are freed when constraints identify only some of them.
 KINDS = (
     "loadings",
@@ -62,8 +65,15 @@ class Table:
         ranks = zip(self.threshold_item, responses.threshold_rank, strict=True)
         self.types, self.categories = structure.item_types, np.bincount(self.threshold_item) + 1
         self.shape_list = [
-            (j, shape) for j, each in enumerate(self.types) for shape in each.shapes_for(self.categories[j])
+            (j, shape)
+            for j, each in enumerate(self.types)
+            for shape in (*each.shapes_for(self.categories[j]), *self._extra_shapes(j))
         ]
+        self.linear = not any(shape.extra for _, shape in self.shape_list)
+        if not self.linear and len(factors) > MOST_FACTORS:
+            raise InputError(
+                f"{_NONLINEAR} can have at most {MOST_FACTORS} factors, not {len(factors)}. Fit fewer at a time."
+            )
         self.shape_item = np.array([j for j, _ in self.shape_list], int)
         self.shape_nature = np.array([shape.nature for _, shape in self.shape_list], str)
         # (T,) a rating scale's thresholds, which count in units of the trait: the step's logit is `λ(η + ν − τ)`.
@@ -71,7 +81,13 @@ class Table:
         parts: list[tuple[list[Key], np.ndarray]] = [
             ([(factors[f], "=~", items[j]) for j, f in structure.loadings], asked[:, self.loading_item]),
             ([(items[j], "|", f"t{k + 1}") for j, k in ranks], responses.kept),
-            ([(items[j], "|", shape.name) for j, shape in self.shape_list], asked[:, self.shape_item]),
+            (
+                [
+                    (shape.name, "=~", items[j]) if shape.powers else (items[j], "|", shape.name)
+                    for j, shape in self.shape_list
+                ],
+                asked[:, self.shape_item],
+            ),
             (
                 [(items[j], "~~", items[k]) for j, k in self.residual_pairs.T],
                 responses.paired[:, self.residual_pair_numbers],
@@ -89,11 +105,23 @@ class Table:
         self.kind = np.repeat(blocks, [len(keys) for keys, _ in parts])
         for kind in blocks:
             setattr(self, kind, np.flatnonzero(self.kind == kind))
-        self.kind[self.shapes] = np.where(self.shape_nature == "slope", "loadings", "thresholds")
+        sloped = [shape.nature == "slope" or bool(shape.powers) for _, shape in self.shape_list]
+        self.kind[self.shapes] = np.where(sloped, "loadings", "thresholds")
         self.item_size = len(self.loadings) + len(self.thresholds) + len(self.shapes)  # the items' own come first
         self.present = np.hstack([present for _, present in parts])  # (G, P): False where a group lacks the item
         self.standardized_size = int(self.intercepts[0])
         self.observed = np.hstack([responses.kept, responses.paired])  # (G, T + pairs)
+
+    def _extra_shapes(self, item: int) -> list[Shape]:
+        structure = self.structure
+        if not (terms := [powers for j, powers in structure.terms if j == item]) and not self.types[item].conjunctive:
+            return []
+        loaded = sorted(f for j, f in structure.loadings if j == item)
+        if not terms and any(structure.modifiers.get((self.factors[f], "=~", self.items[item])) == 0 for f in loaded):
+            raise InputError(
+                f"A loading of the partially compensatory item {self.items[item]!r} is fixed at 0. Leave it out."
+            )
+        return extra_shapes(self.items[item], self.types[item], loaded, terms, self.factors)
 
     @cached_property
     def loads(self) -> np.ndarray:
@@ -196,6 +224,7 @@ class Table:
     @cached_property
     def bank(self) -> Bank:
         """The items' probabilities, each given the one factor or composite that it measures (`model/composites.py`)."""
+        self.require_linear()
         return Bank(self.types, self.categories, self._responses.bounds, self._responses.counts > 0)
 
     @cached_property
@@ -205,6 +234,13 @@ class Table:
         own[self.loadings] = [self.types[j].slope == "own" for j in self.loading_item]
         own[self.thresholds], own[self.intercepts] = ~self.rated, [each.rating_scale for each in self.types]
         return own & np.isnan(self.stated) & (self.labels == "")
+
+    def require_linear(self, what: str = "This") -> None:
+        if not self.linear:
+            raise InputError(
+                f"{what} needs items that are linear in the factors. {_NONLINEAR} has its parameters, EAP scores, "
+                "mi.sequence, mi.compare and mi.wald."
+            )
 
     def require_scales(self, what: str) -> None:
         """Refuse `what`, which rests on the probit model's latent responses, for other item types."""

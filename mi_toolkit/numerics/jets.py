@@ -46,14 +46,21 @@ class Jet:
 
     def __pow__(self, power: float) -> "Jet":
         x = self.value
-        return self._through(x**power, power * x ** (power - 1), power * (power - 1) * x ** (power - 2))
+        return self.through(x**power, power * x ** (power - 1), power * (power - 1) * x ** (power - 2))
 
     def log_expit(self) -> "Jet":
         """The logarithm of the logistic function."""
         rest = expit(-self.value)
-        return self._through(log_expit(self.value), rest, rest * (rest - 1))
+        return self.through(log_expit(self.value), rest, rest * (rest - 1))
 
-    def _through(self, value: np.ndarray, first: np.ndarray, second: np.ndarray) -> "Jet":
+    def log_complement(self) -> "Jet":
+        """`log(1 − p)`, where this is `log p`."""
+        rest = np.maximum(-np.expm1(self.value), 1e-100)
+        odds = np.exp(self.value) / rest
+        return self.through(np.log(rest), -odds, -odds / rest)
+
+    def through(self, value: np.ndarray, first: np.ndarray, second: np.ndarray) -> "Jet":
+        """A function of this jet, given its value and two derivatives."""
         parts = [value, *(first * part for part in self.parts[1:])]
         if len(parts) > 2:
             parts[2] = parts[2] + second * self.parts[1] * self.parts[1][:, None]

@@ -1,4 +1,4 @@
-"""Integration over a standard normal trait."""
+"""Integration over a standard normal trait, or over a few independent ones."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,23 +16,31 @@ class Quadrature:
 
     size: int
     reach: float = 6.0
+    dimensions: int = 1  # with several, `size` is for each, and `nodes` (F, Q) are those within `reach` of the origin
 
     @classmethod
-    def for_precision(cls, precision: float) -> "Quadrature":
+    def for_precision(cls, precision: float, dimensions: int = 1) -> "Quadrature":
         """A rule for posteriors whose precision (1 / variance) is at most this."""
-        return cls(_whole_vectors(2 * cls.reach * np.sqrt(precision) / 1.2 + 1))
+        size = 2 * cls.reach * np.sqrt(precision) / 1.2 + 1
+        return cls(_whole_vectors(size) if dimensions == 1 else int(size) + 1, dimensions=dimensions)
 
     def finer(self) -> "Quadrature":
         """A rule with closer nodes and a wider reach."""
+        if self.dimensions > 1:
+            return Quadrature(int(1.35 * self.size), self.reach + 0.3, self.dimensions)
         return Quadrature(_whole_vectors(1.6 * self.size), self.reach + 0.75)
 
     @cached_property
     def nodes(self) -> np.ndarray:
-        return np.linspace(-self.reach, self.reach, self.size)
+        line = np.linspace(-self.reach, self.reach, self.size)
+        if self.dimensions == 1:
+            return line
+        grid = line[np.indices((self.size,) * self.dimensions).reshape(self.dimensions, -1)]
+        return grid[:, (grid**2).sum(0) <= self.reach**2]
 
     @property
     def weights(self) -> np.ndarray:
-        heights = np.exp(-0.5 * self.nodes**2)
+        heights = np.exp(-0.5 * (np.atleast_2d(self.nodes) ** 2).sum(0))
         return heights / heights.sum()
 
 

@@ -50,7 +50,9 @@ class Squares:
 
 def same_canonical(tight: Solution, loose: Solution) -> bool:
     """Whether canonical parameters mean the same in both. A likelihood's depend on the model's factors."""
-    if not loose.estimator.likelihood or len(tight.table.factors) == len(loose.table.factors) == 1:
+    if not loose.estimator.likelihood or all(
+        len(each.table.factors) == 1 and each.table.linear for each in (tight, loose)
+    ):
         return True
     return tight.table.keys == loose.table.keys and np.array_equal(
         tight.canonical, loose.estimator.canonical(loose.table, tight.standardized)[0]
@@ -60,7 +62,16 @@ def same_canonical(tight: Solution, loose: Solution) -> bool:
 def embed(tight: Solution, loose: Solution) -> State | None:
     """The point at which the loose model implies just what the tight solution does; None if there is none."""
     objective = _distance(loose.estimator.canonical, tight.canonical, loose.estimator.active)
-    if not same_canonical(tight, loose):
+    if not (tight.table.linear and loose.table.linear):
+        # Such items tell the factors apart, so the models must name them alike.
+        own = dict(zip(tight.table.keys, tight.standardized.T, strict=False))
+        keys, none = loose.table.keys[: loose.table.standardized_size], np.zeros(len(tight.value))
+        if not own.keys() <= set(keys):
+            return None
+        objective = _distance(
+            unchanged, np.column_stack([own.get(key, none) for key in keys]), loose.table.present[:, : len(keys)]
+        )
+    elif not same_canonical(tight, loose):
         target = essentials(tight.table, tight.standardized)[0]
         objective = _distance(essentials, target, np.ones(target.shape, bool))
     for start in (*starts_from(tight, loose.model, objective)[:1], loose.point):
