@@ -1,4 +1,4 @@
-"""How often M2 rejects a true model at the 5% level: `python benchmarks/m2_size.py [samples]`."""
+"""How often M2 rejects a true model at the 5% level: `python benchmarks/m2_size.py [samples [first cell]]`."""
 
 import sys
 
@@ -19,13 +19,25 @@ CELLS = {
     "weights, 100 clusters a group": ({"clusters": 100}, CLUSTERED),
     "weights, 25 clusters a group": ({"clusters": 25}, CLUSTERED),
     "25 clusters a group, ignored": ({"clusters": 25}, mi.Design()),
+    "two factors, 10% missing": ({"factors": 2, "missing": 0.1}, mi.Design()),
+    "two factors, weights, 100 clusters a group": ({"factors": 2, "clusters": 100}, CLUSTERED),
 }
+MODELS = {1: ITEMS, 2: {"a": ITEMS[:4], "b": ITEMS[3:]}}
 
 
 def sample(
-    random: np.random.Generator, missing: float = 0.0, booklets: bool = False, clusters: int = GROUP_SIZE
+    random: np.random.Generator,
+    missing: float = 0.0,
+    booklets: bool = False,
+    clusters: int = GROUP_SIZE,
+    factors: int = 1,
 ) -> pd.DataFrame:
     """Two groups on six logistic graded items. A tenth of the trait's and residuals' variance is between clusters."""
+    if factors == 2:
+        slopes = np.column_stack([SLOPES * [1, 1, 1, 0.5, 0, 0], SLOPES * [0, 0, 0, 0.7, 1, 1]])
+        truth = {"loadings": slopes, "correlations": 0.4, "means": [0, 0.4], "categories": 3, "missing": missing}
+        design = {"clusters": clusters, "item_icc": 0.1, "weights": 0.4}
+        return mi.simulate(item_type="graded_logit", n=GROUP_SIZE, seed=random, **truth, **design)
     rows = np.arange(2 * GROUP_SIZE)
     group, cluster = rows // GROUP_SIZE, rows * clusters // GROUP_SIZE
     normal = 0.9**0.5 * random.normal(size=(len(rows), 7)) + 0.1**0.5 * random.normal(size=(2 * clusters, 7))[cluster]
@@ -36,12 +48,12 @@ def sample(
     return pd.DataFrame(answers, columns=ITEMS).assign(group=group, cluster=cluster, weight=weight)
 
 
-def main(samples: int) -> None:
-    for seed, (name, (options, design)) in enumerate(CELLS.items()):
-        random = np.random.default_rng(seed)
+def main(samples: int, first: int = 0) -> None:
+    for seed, (name, (options, design)) in list(enumerate(CELLS.items()))[first:]:
+        random, model = np.random.default_rng(seed), MODELS[options.get("factors", 1)]
         found = pd.DataFrame(
             mi.fit(
-                sample(random, **options), ITEMS, group="group", level="scalar", item_type="graded_logit", design=design
+                sample(random, **options), model, group="group", level="scalar", item_type="graded_logit", design=design
             ).indices
             for _ in range(samples)
         )
@@ -51,4 +63,4 @@ def main(samples: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 300)
+    main(*map(int, sys.argv[1:] or [300]))

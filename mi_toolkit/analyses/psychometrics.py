@@ -1,19 +1,20 @@
 """A scale's psychometric summary, from a fit and the answers that it holds."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from mi_toolkit import progress
 from mi_toolkit.analyses.dimensionality import parallel_analysis
-from mi_toolkit.analyses.problem import Problem
+from mi_toolkit.analyses.problem import Estimate, Problem
 from mi_toolkit.analyses.reliability import answered, eap_by_factor, implied_correlations, item_signs, sum_score_tables
 from mi_toolkit.data.grouping import Names
 from mi_toolkit.data.prepare import ALL
 from mi_toolkit.data.routing import routing
 from mi_toolkit.errors import ConvergenceError, InputError, listing
-from mi_toolkit.estimators import ml, wlsmv
+from mi_toolkit.estimators import ml, several_factors, wlsmv
 from mi_toolkit.estimators.joint_scores import factor_scale
 from mi_toolkit.estimators.polychoric import polychorics
 from mi_toolkit.inference.item_forms import item_forms
@@ -89,7 +90,9 @@ def pooled_fit(fit: Fit) -> Fit:
     )
     options = replace(fit.options, group=None, free=(), reference=None, min_group_size=0)
     table, start = Table(fit.solution.table.structure, responses), sketch(fit.solution.table, grouped).pooled
-    estimate = ml.estimate if fit.solution.estimator.likelihood else wlsmv.estimate
+    estimate: Estimate = wlsmv.estimate
+    if fit.solution.estimator.likelihood:
+        estimate = ml.estimate if len(table.factors) == 1 else partial(several_factors.estimate, seed=options.seed)
     moments = None if fit.moments is None else wlsmv.estimate
     problem = Problem(options, responses, table, Sketch(start, start[None]), 0, estimate, moments)
     (pooled,) = problem.fits([problem.model(frozenset(), np.zeros(table.present.shape, bool))])
@@ -193,6 +196,11 @@ def _notes(fit: Fit, pooled: Fit, signs: np.ndarray, reliability: pd.DataFrame) 
     if not table.structure.has_scales:
         notes.append(
             "Ordinal omega is that of the probit model's latent responses, which these item types do not have."
+        )
+    if table.crossing.any():
+        notes.append(
+            "Where items have cross-loadings, omega counts one factor's part of their sum alone (omega hierarchical), "
+            "and alpha all that they share."
         )
     if table.crossing.any() and fit.solution.estimator.likelihood:
         notes.append("A factor whose items have cross-loadings takes its EAP scores from all the items together.")

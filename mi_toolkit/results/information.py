@@ -58,7 +58,7 @@ class Information(text.Printable):
     def findings(self) -> list[str]:
         test, sentences = self.test, []
         for f, name in enumerate(self._factors):
-            best = test.loc[test[f"se_{name}"].idxmin()]
+            best = test.loc[[test[f"se_{name}"].idxmin()]].to_dict("records")[0]
             where = f" in {best['group']}" * (len(self.fit.groups) > 1)
             sentences.append(
                 f"At these points the items measure {name} best at {self._trait[best['point'], f]:.2f}{where}, with a "

@@ -49,6 +49,13 @@ class ScaleSummary(text.Printable):
     notes: tuple[str, ...]
 
     @property
+    def factor_correlations(self) -> pd.DataFrame:
+        """Factor by factor, in the pooled model."""
+        table, standardized = self.pooled.solution.table, self.pooled.solution.standardized
+        factors = pd.Index(table.factors, name="factor")
+        return pd.DataFrame(table.correlation_matrix(standardized)[0], factors, table.factors)
+
+    @property
     def findings(self) -> list[str]:
         """Dimensionality, then each factor's reliability, in plain sentences."""
         factors, observed = len(self.reliability), self.eigenvalues["observed"]

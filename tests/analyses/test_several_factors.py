@@ -175,7 +175,16 @@ def test_a_sequence_has_fit_columns_and_a_report(tmp_path):
     assert sequence.table.loc["configural", "p"] > 0.01
     mi.report(sequence, tmp_path / "report.md")
     text = (tmp_path / "report.md").read_text(encoding="utf-8")
-    assert "2 factors (a and b)" in text and "Reliability of b" in text
+    assert "2 factors (a and b)" in text and "Reliability of b" in text and "Correlations of the factors" in text
+
+
+def test_a_bifactor_model_has_a_report_with_figures(tmp_path):
+    case = stored(REFERENCE / "mirt_factors.json")["cases"]["bifactor"]
+    data = pd.read_csv(REFERENCE / case["data"]).assign(wave=lambda data: data.index % 2)
+    fit = mi.fit(data, case["model"], "wave", level="scalar", item_type="graded_logit")
+    page = mi.report(fit, tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "omega hierarchical" in page and "person map" not in page and "model text" not in page
+    assert "Test information" in str(mi.information(fit))
 
 
 def test_alignment_and_comparable_groups_by_ml():

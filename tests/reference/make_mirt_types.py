@@ -62,6 +62,8 @@ CASES = {
     "one_group": lambda: fit("1pl", None),
     "partial": lambda: fit("gpcm", free=["i2", "i3|t3"]),
     "weights": lambda: fit("graded_logit", design=mi.Design(weight="weight"), reference="g2"),
+    "two_factors": two_factors,
+    "4pl": lambda: fit("4pl", None, constraints={"loadings": "a"}),
     "mixed": lambda: fit(MIXED),
     "3pl_configural": lambda: fit("3pl", level="configural"),
     **{name: lambda name=name: fit(name) for name in ("rasch", "3pl", "pcm", "rsm", "grsm")},

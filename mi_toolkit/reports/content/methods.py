@@ -85,9 +85,12 @@ def _structure(fit: Fit) -> str:
     parts = ["one factor" if len(factors) == 1 else f"{len(factors)} factors ({joined(factors)})"]
     if pairs := [f"{structure.items[j]} with {structure.items[k]}" for j, k in structure.covariances]:
         parts.append(f"{counted(len(pairs), 'residual covariance')} ({joined(pairs)})")
+    if structure.specific:
+        parts.append(f"{joined(structure.specific)} as specific to some items of a larger factor")
+    implied = {key for key, value in structure.modifiers.items() if value == 0 and set(key) & set(structure.specific)}
     if fit.options.constraints:
         parts.append("the constraints of the call below")
-    elif structure.modifiers:
+    elif set(structure.modifiers) - implied:
         parts.append("the constraints of the model text below")
     return joined(parts)
 

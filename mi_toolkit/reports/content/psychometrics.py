@@ -70,6 +70,12 @@ def _pooled(summary: ScaleSummary, grouped: bool) -> list[Block]:
     )
     irt = pd.concat([headed(loadings, names | {"a": "Slope a", "a_se": "SE"}), wide("b", "Location b")], axis=1)
     steps = {"step": "Step", "threshold": "τ", "se": "τ SE", "b": "b", "b_se": "b SE"}
+    metric = (
+        "The slope a is on the normal-ogive metric; multiply it by 1.702 for the logistic one. At the trait level b, "
+        "an answer above that step has probability one half."
+        if probit
+        else "The slope a is on the model's scale (D = 1). At the trait level b, that step's logit is zero."
+    )
     blocks: list[Block] = [
         Paragraph(
             f"{opening}It was estimated by {estimator(pooled)}.{fit} "
@@ -85,16 +91,17 @@ def _pooled(summary: ScaleSummary, grouped: bool) -> list[Block]:
         Table(
             "The same model as IRT parameters",
             irt,
-            "The slope a is on the normal-ogive metric; multiply it by 1.702 for the logistic one. At the trait level "
-            "b, an answer above that step has probability one half."
-            if probit
-            else "The slope a is on the model's scale (D = 1). At the trait level b, that step's logit is zero.",
+            metric + " An item with several loadings has no b." * bool((summary.thresholds["factor"] == "").any()),
             stubs=stubs(irt),
         ),
         Table("Thresholds with standard errors", headed(summary.thresholds, {"item": "Item"} | steps), supplement=True),
     ]
     several = len(summary.reliability) > 1
-    for name, persons in summary.persons.groupby("factor", sort=False):
+    if several:
+        matrix = summary.factor_correlations.reset_index(names="Factor", allow_duplicates=True)
+        blocks.append(Table("Correlations of the factors", matrix))
+    located = summary.persons["factor"].isin(summary.thresholds["factor"])
+    for name, persons in summary.persons[located].groupby("factor", sort=False):
         blocks.append(
             plot(
                 f"Item–person map{f' of {name}' * several}",
