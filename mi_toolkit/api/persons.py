@@ -5,6 +5,7 @@ import pandas as pd
 from mi_toolkit.analyses import draws as posterior
 from mi_toolkit.api.setup import require_fit, working
 from mi_toolkit.results.arguments import require_whole
+from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.fit import Fit
 
 
@@ -19,7 +20,7 @@ def plausible_values(fit: Fit, draws: int = 5, seed: int = 0) -> pd.DataFrame:
     require_whole("draws", draws, 1)
     require_whole("seed", seed, 0)
     with working():
-        return posterior.plausible_values(fit.view, draws, seed)
+        return posterior.plausible_values(fit.rotated if isinstance(fit, ExploratoryFit) else fit.view, draws, seed)
 
 
 def impute(fit: Fit, seed: int = 0) -> pd.DataFrame:

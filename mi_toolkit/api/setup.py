@@ -38,7 +38,7 @@ _NOT_RANDOM = "Only ML with more than three correlated factors draws random numb
 # The calls that take CML. Any other is refused, since it would read a trait that is only a placeholder.
 _WITHOUT_TRAIT = ("sequence", "compare", "wald", "score_test", "select_anchors", "dif_wald", "item_parameters")
 # The calls that take an exploratory fit: they read its rotated table, or show nothing that a rotation changes.
-_WITHOUT_FACTORS = ("compare", "wald", "local_dependence", "pattern_counts", "impute")
+_WITHOUT_FACTORS = ("compare", "wald", "local_dependence", "pattern_counts", "impute", "plausible_values")
 _ROUTING_BIAS = {
     "cml": "Routing biases CML, since it rules out some of the answer patterns that have a given sum score.",
     "wlsmv": "Routing biases WLSMV, which takes those who answered a pair of items for a random sample.",

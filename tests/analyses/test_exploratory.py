@@ -231,6 +231,8 @@ def test_scores_are_on_the_rotated_factors():
     fit = level("scalar", estimator="ml").rotate("varimax")
     averages = fit.factor_scores()["score"].groupby(survey()["group"]).mean()
     np.testing.assert_allclose(averages.to_numpy().ravel(), fit.means["mean"], atol=2e-3)
+    drawn = mi.plausible_values(fit, 1)["pv1"].groupby(survey()["group"]).mean()
+    np.testing.assert_allclose(drawn, averages, atol=0.07)
 
 
 def test_nothing_shown_is_unrotated(tmp_path):
