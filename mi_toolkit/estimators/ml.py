@@ -13,6 +13,7 @@ from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import ConvergenceError
 from mi_toolkit.estimators.likelihood import Likelihood, Patterns
 from mi_toolkit.estimators.nesting import in_order
+from mi_toolkit.estimators.restarts import highest
 from mi_toolkit.estimators.solve import Near, Outcome, accept, pilot
 from mi_toolkit.model.direction import Sketch, start_values
 from mi_toolkit.model.model import Model
@@ -96,6 +97,10 @@ def _fit_all(
             start = pilot(model, likelihood, rough, centre, gradient, curvature)
         try:
             optimum = maximise(model, likelihood, start, curvature, _TOLERANCE, safe_curvature)
+            if before is None and not table.structure.starts:
+                best = highest(optimum, start, safe_curvature)
+                if best is not optimum.state.point:
+                    optimum = maximise(model, likelihood, best, None, _TOLERANCE, safe_curvature)
             outcomes[k] = accept(optimum, likelihood, rough)
         except ConvergenceError as error:
             outcomes[k] = error

@@ -22,7 +22,7 @@ def category_slopes(categories: int) -> list[Shape]:
 
 
 def multiple_choice(categories: int) -> list[Shape]:
-    unknowing = [Shape("s", "slope", -1.0, enters={"c": 1}), Shape("c", "location", 1.0)]
+    unknowing = [Shape("s", "slope", -1.0, enters={"c": 1}, scatter=1.5), Shape("c", "location", 1.0, scatter=1.5)]
     guesses = [Shape(f"logit_g{k}", "plain", 0.0, (0.0, 1.0)) for k in range(1, categories)]
     return [*category_slopes(categories), *unknowing, *guesses]
 

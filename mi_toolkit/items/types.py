@@ -35,6 +35,7 @@ class Shape:
     prior: tuple[float, float] | None = None  # the mean and standard deviation of its default normal prior
     enters: Mapping[int | str, float] = field(default_factory=dict)
     probability: str = ""  # if the shape is a logit, the name of that probability
+    scatter: float = 0.0  # if the likelihood often has several maxima, the SD of further starts about `start`
     # The model adds these *extra* shapes to an item (`model/terms.py`).
     powers: tuple[int, ...] = ()  # if it is the coefficient of a product or power, each factor's power
     factor: int | None = None  # if it is a further threshold, its factor
