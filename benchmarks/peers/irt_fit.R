@@ -29,6 +29,8 @@ if (groups == "cml") {
   type <- c(`2pl` = "2PL", `3pl` = "3PL", graded_logit = "graded", gpcm = "gpcm", nominal = "nominal")[[groups]]
   model <- sprintf("F = 1-%d", length(items))
   if (type == "3PL") model <- sprintf("%s\nPRIOR = (1-%d, g, norm, -1.4, 1)", model, length(items))
+  # R's first fit also loads and compiles code, which the toolkit's times leave out too.
+  suppressWarnings(mirt(answers[1:300, 1:5], 1, itemtype = type, SE = TRUE, verbose = FALSE, technical = list(NCYCLES = 5)))
   seconds <- announced(fit <- mirt(answers, model, itemtype = type, SE = TRUE, verbose = FALSE))
   write_result(list(seconds = seconds, loglik = extract.mirt(fit, "logLik")), "mirt")
 }
