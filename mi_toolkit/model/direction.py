@@ -105,7 +105,7 @@ def start_values(model: Model, rough: Sketch) -> np.ndarray:
         own = table.loading_factor == factor
         ratio = (values[:, table.loadings] * model.fixed[:, table.loadings] * fixed)[:, own].sum(1)
         sd = np.maximum(np.abs(ratio), 0.1) if marked_factors(table)[factor] else np.ones(len(values))
-        sd = sd / np.maximum(fixed[:, own].sum(1), 1) ** marked_factors(table)[factor]
+        sd = sd / np.maximum(fixed[:, own].sum(1), 1) ** int(marked_factors(table)[factor])
         values = rescale_factor(table, values, factor, np.where(fixed[:, own].any(1), sd * _sign(ratio), 1.0))
         if not fixed[:, own].any() and (table.structure.bounds or table.structure.starts):
             turned = rescale_factor(table, values, factor, -np.ones(len(values)))

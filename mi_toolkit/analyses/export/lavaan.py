@@ -61,7 +61,8 @@ def _separate_merged(plan: Plan, data: pd.DataFrame) -> list[list[str]]:
     for g, j in np.argwhere(plan.merged):
         name = plan.items[j]
         items[g][j] = plan.namer.one(f"{name}.g{g + 1}", "item")
-        data[items[g][j]] = data[name].where(group == g).rank(method="dense").astype("Int16")
+        # pandas 2 gives the gaps in a column of integers a rank too, which would make them answers.
+        data[items[g][j]] = data[name].astype(float).where(group == g).rank(method="dense").astype("Int16")
         data[name] = data[name].mask(group == g)
     return items
 
