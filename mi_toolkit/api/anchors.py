@@ -82,6 +82,10 @@ def _configural(
             f"mi.{call} compares two groups, and there are {len(kept)}. Select two, or call mi.score_test on the "
             "scalar fit."
         )
+    if len(table.factors) > 1:
+        raise InputError(
+            f"mi.{call} takes one factor, since anchors give an origin to one only. Call it for each factor's items."
+        )
     if table.structure.restricted:
         raise InputError(
             f"mi.{call} starts from the configural model. Remove constraints=, and the model text's values and labels."

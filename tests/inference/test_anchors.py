@@ -66,6 +66,7 @@ def test_with_one_anchor_it_is_the_wald_test_of_the_fit_under_its_design():
         ({"length": 6}, "fewer anchors"),
         ({"method": "best"}, "method"),
         ({"free": ITEMS[0]}, "nothing for free"),
+        ({"model": {"a": ITEMS[:3], "b": ITEMS[3:6]}, "estimator": "ml"}, "takes one factor"),
         ({"group": "three"}, "two groups"),
         ({"model": [*ITEMS[:5], "men"]}, "One group lacks men"),
     ],
