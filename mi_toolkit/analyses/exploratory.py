@@ -76,7 +76,8 @@ def contains(loose: Fit, tight: Fit) -> bool:
     model, structure = loose.solution.model, tight.solution.table.structure
     if not isinstance(loose, ExploratoryFit) or model.constraints.equal or loose.options.constraints:
         return False
-    return not structure.covariances and len(structure.factors) <= len(model.table.factors)
+    linear = tight.solution.table.linear and not structure.covariances
+    return linear and len(structure.factors) <= len(model.table.factors)
 
 
 def compare_counts(plain: Problem, models: list[Exploratory]) -> FactorCounts:

@@ -115,6 +115,11 @@ def _check(plain: Table) -> None:
             f"Items of type {listing(tied)} share their slopes or steps, which leaves nothing to explore or rotate. "
             "Use a type whose items have their own: graded, graded_logit, 2pl, gpcm or nominal."
         )
+    if hurdles := [each.name for each in dict.fromkeys(plain.types) if each.conjunctive]:
+        raise InputError(
+            f"Items of type {listing(hurdles)} have a hurdle for each factor, which no rotation preserves. Use 2pl or "
+            "3pl, or name each factor's items."
+        )
     spoken = {*structure.modifiers, *structure.bounds, *structure.starts, *(plain.keys[k] for k in plain.prior_list)}
     if any(
         key in spoken

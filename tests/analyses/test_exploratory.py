@@ -276,6 +276,7 @@ def test_bad_models_are_refused(settings, message):
     ("options", "message"),
     [
         ({"item_type": "pcm"}, "nothing to explore"),
+        ({"item_type": "pc2pl", "coding": mi.Coding(merge=[[1, 2], [3, 4]])}, "no rotation preserves"),
         ({"item_type": "pcm", "estimator": "cml"}, "no slopes"),
         ({"item_type": "gpcm", "priors": {"loadings": (1, 1)}}, "change with the rotation"),
         ({"level": "scalar", "free": "f1=~i1"}, "changes with the rotation"),
@@ -288,3 +289,10 @@ def test_bad_models_are_refused(settings, message):
 def test_what_depends_on_the_rotation_is_refused(options, message):
     with pytest.raises(mi.InputError, match=message):
         mi.fit(survey(), TWO, "group", **options)
+
+
+def test_powers_of_a_factor_are_not_nested_in_more_factors():
+    data, options = survey(), {"item_type": "graded_logit"}
+    curved = mi.fit(data, f"f =~ {' + '.join(ITEMS)}; f^2 =~ i1", **options)
+    with pytest.raises(mi.InputError, match="not nested"):
+        mi.compare(curved, mi.fit(data, TWO, **options))
