@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Mapping
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,8 @@ def read_constraints(table: Table, constraints: Any) -> list[Linear]:
     forms = []
     for constraint in constraints:
         if isinstance(constraint, Mapping):
+            if not all(isinstance(weight, Real) for weight in constraint.values()):
+                raise InputError(f"The constraint {constraint!r} must give each parameter's weight as a number.")
             constraint = " + ".join(f"{float(weight)!r} * {name}" for name, weight in constraint.items()) + " == 0"
         forms += _parse(table, constraint)
     return forms

@@ -125,6 +125,7 @@ def test_wald_approaches_the_lr_test_in_large_samples():
         ("print(1) == f~1[g2]", "Cannot read"),
         (["f~1[g2] == 0", "f~1[g2] == 1"], "contradict"),
         (3, "as text"),
+        ({"f~1[g2]": "one"}, "as a number"),
     ],
 )
 def test_wald_refuses(constraint, cause):
