@@ -65,6 +65,12 @@ def sum_score_tables(solution: Solution, signs: np.ndarray, eap: np.ndarray) -> 
     )
 
 
+def alphas(solution: Solution) -> pd.Series:
+    """Alpha alone, for each group and factor, without the cost of the EAP scores."""
+    unknown = np.full((len(solution.responses.answers), len(solution.table.factors), 2), np.nan)
+    return sum_score_tables(solution, item_signs(solution), unknown)[0]["alpha"]
+
+
 def item_signs(solution: Solution) -> np.ndarray:
     """(J, F) the sign of each loading over all groups, so that every group's sum score is the same sum."""
     table = solution.table

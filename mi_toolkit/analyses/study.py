@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mi_toolkit.analyses.reliability import eap_by_factor, item_signs, sum_score_tables
+from mi_toolkit.analyses.reliability import alphas
 from mi_toolkit.analyses.scale_table import Scale
 from mi_toolkit.data.coding import Coding, as_list
 from mi_toolkit.data.columns import expand, find_column, has_column
@@ -104,12 +104,11 @@ def outcome_of(sequence: SequenceResult, keep: bool) -> Outcome:
     row |= sequence.retained | {"stand_out": sequence.stand_out["group"].nunique()}
     for level in {"configural", "scalar"} & set(table.index):
         row |= {f"{level}_{index}": table.loc[level, index] for index in ("rmsea", "cfi")}
-    if sequence.fits:
-        loosest = list(sequence.fits.values())[-1].solution
-        alpha = sum_score_tables(loosest, item_signs(loosest), eap_by_factor(loosest))[0]["alpha"]
-        row |= {"alpha_low": alpha.min(), "alpha_high": alpha.max()}
-    else:
+    if not sequence.fits:
         row["error"] = "No level converged."
+    elif sequence.parameter_table.linear:
+        alpha = alphas(list(sequence.fits.values())[-1].solution)
+        row |= {"alpha_low": alpha.min(), "alpha_high": alpha.max()}
     row["levels_failed"] = len(table) - len(sequence.fits)
     return Outcome(row, table, sequence.stand_out, sequence if keep else None)
 

@@ -48,6 +48,8 @@ def sequence(
     with working():
         problem = set_up_any(data, asked, indices=True, linked=True)
         several = [covariates] if isinstance(covariates, pd.Series) else as_list(covariates)
+        if several:
+            problem.table.require_linear("A score test along covariates=")
         along = read_covariates(problem.responses, several) if several else []
         result = run_sequence(problem, levels, limits, estimator_for(problem.options, problem.table.structure))
         return with_score_tests(result, along) if along else result
