@@ -12,7 +12,7 @@ from mi_toolkit.data.responses import Chunk
 from mi_toolkit.errors import InputError, one_of
 from mi_toolkit.estimators import factor_scores as single
 from mi_toolkit.estimators.factor_likelihood import FactorLikelihood
-from mi_toolkit.estimators.likelihood import Patterns
+from mi_toolkit.estimators.likelihood import Likelihood, Patterns
 from mi_toolkit.model.composites import on_composites
 from mi_toolkit.model.mixes import mixes
 from mi_toolkit.numerics.arrowhead import apply
@@ -30,8 +30,12 @@ _CHAIN, _TAILS = 40, 8  # steps of the Metropolis sampler, and the degrees of fr
 def person_scores(solution: Solution, method: str) -> np.ndarray:
     """(patterns, F, 2) scores and standard errors on the solution's scale; NaN for a factor that the group lacks."""
     one_of("method", method, single.METHODS)
-    patterns, table = single.scorable(solution, "Factor scores", several=True), solution.table
-    if len(table.factors) == 1:
+    table = solution.table
+    on_grid = method == "eap" and not table.linear
+    patterns = single.patterns_of(solution) if on_grid else single.scorable(solution, "Factor scores", several=True)
+    if on_grid:
+        scores = _grid_moments(solution)
+    elif len(table.factors) == 1:
         scores = single.standard_scores(solution, patterns, method)[:, None]
     elif method == "eap":
         scores = posterior_moments(solution)
@@ -72,6 +76,19 @@ def posterior_moments(solution: Solution) -> np.ndarray:
         if close.all():
             break
     return moments
+
+
+def _grid_moments(solution: Solution) -> np.ndarray:
+    """The same, for items that are not linear in the factors."""
+    likelihood, parts = solution.estimator, []
+    assert isinstance(likelihood, Likelihood)
+    roots = np.linalg.cholesky(solution.table.correlation_matrix(solution.standardized))
+    for chunk in solution.responses.chunks:
+        posteriors = likelihood.posteriors_and_scores(solution.canonical, chunk)[0]
+        z = (roots[chunk.group] @ np.atleast_2d(likelihood.quadrature.nodes)).T
+        mean = posteriors @ z
+        parts.append(np.stack([mean, np.sqrt(np.maximum(posteriors @ z**2 - mean**2, 0))], axis=2))
+    return np.concatenate(parts)
 
 
 def posterior_draws(solution: Solution, patterns: Patterns, draws: int, random: np.random.Generator) -> np.ndarray:
