@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mi_toolkit.analyses.population import Population, each_of, from_parameters, from_solution
+from mi_toolkit.analyses.given_population import each_of, from_parameters
+from mi_toolkit.analyses.population import Population, from_solution
 from mi_toolkit.errors import InputError, closest
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.results.exploratory import ExploratoryFit, is_exploratory
