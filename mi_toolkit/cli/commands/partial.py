@@ -20,11 +20,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--alpha", type=float, metavar="X", help="the false discovery rate (0.05)")
     add("--min-effect", type=float, metavar="X", help="the smallest dMACS for which an item is freed (0.15)")
     add("--anchors", type=shared.names, metavar="A,B", help="items that are never freed")
+    add("--seed", type=int, metavar="N", help="for ML with more than three correlated factors (0)")
 
 
 def run(flags: argparse.Namespace) -> "Partial":
     data, options = shared.load(flags)
-    return mi.partial(data, **options, **shared.given(flags, "level", "alpha", "min_effect", "anchors"))
+    return mi.partial(data, **options, **shared.given(flags, "level", "alpha", "min_effect", "anchors", "seed"))
 
 
 def record(result: "Partial") -> dict[str, Any]:

@@ -22,13 +22,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("sequence").add_argument
     add("--levels", type=shared.names, metavar="A,B", help="of strict, scalar, metric, threshold, configural")
     add("--covariates", type=shared.names, metavar="A,B", help="columns along which to test the scalar fit")
+    add("--seed", type=int, metavar="N", help="for ML with more than three correlated factors (0)")
     for name, meaning in LIMITS.items():
         add("--" + name.replace("_", "-"), type=float, metavar="X", help=meaning)
 
 
 def run(flags: argparse.Namespace) -> "mi.Sequence":
     data, options = shared.load(flags, *flags.covariates or ())
-    return mi.sequence(data, **options, **shared.given(flags, "levels", "covariates", *LIMITS))
+    return mi.sequence(data, **options, **shared.given(flags, "levels", "covariates", "seed", *LIMITS))
 
 
 def record(result: "mi.Sequence") -> dict[str, Any]:
