@@ -44,7 +44,8 @@ def _given(
         items = list(loadings.index)
     elif items is None and isinstance(item_type, Mapping):
         items = list(item_type)
-    by_item = thresholds is not None and np.ndim(thresholds[0]) > 0
+    thresholds = None if thresholds is None else _numbers(thresholds)
+    by_item = thresholds is not None and thresholds[0].ndim > 0
     by_group = [each for each in (loadings, correlations) if _axes(each) == 3]
     first = loadings[0] if _axes(loadings) == 3 else loadings
     labels = _names("g", groups, [means, variances, *by_group], 2, padded=True)
@@ -54,6 +55,12 @@ def _given(
     cuts = _thresholds(
         structure, categories, thresholds if by_item or thresholds is None else [thresholds] * len(names)
     )
+    if (
+        isinstance(loadings, pd.DataFrame | pd.Series)
+        and loadings.index.is_unique
+        and set(loadings.index) == set(names)
+    ):
+        loadings = loadings.loc[names]
     slopes = _slopes(structure, loadings, len(labels))
     factors = slopes.shape[2]
     centres, sd = (
@@ -79,6 +86,15 @@ def _given(
     )
 
 
+def _numbers(thresholds: Any) -> list[np.ndarray]:
+    try:
+        if not isinstance(thresholds, Mapping | pd.DataFrame | str) and len(thresholds):
+            return [np.asarray(each, float) for each in thresholds]
+    except (TypeError, ValueError):
+        pass
+    raise InputError("thresholds= takes a list of numbers, such as [-1, 0, 1], or a list of such lists, one an item.")
+
+
 def _thresholds(structure: Structure, categories: Any, given: Any) -> list[np.ndarray]:
     types = structure.item_types
     if given is None:
@@ -89,7 +105,7 @@ def _thresholds(structure: Structure, categories: Any, given: Any) -> list[np.nd
             (1.2 * ndtri(np.arange(1, count) / count) + offset) * (1 if structure.has_scales else 1.5)
             for count, offset in zip(counts, offsets, strict=True)
         ]
-    cuts = [np.asarray(each, float) for each in given]
+    cuts = [np.asarray(each) for each in given]
     if len(cuts) != len(types) or not all(
         own.ndim == 1 and len(own) and not np.isnan(own).any() and ((np.diff(own) > 0).all() or not is_graded(each))
         for own, each in zip(cuts, types, strict=True)
@@ -177,9 +193,12 @@ def _axes(values: Any) -> int:
 def _names(prefix: str, given: Any, others: list[Any], default: int, padded: bool) -> list[Any]:
     if given is None:
         given = next((len(values) for values in others if _axes(values)), default)
+    option = "groups" if padded else "items"
     if np.ndim(given):
+        if np.ndim(given) > 1 or not 0 < len(given) == len(set(given)):
+            raise InputError(f"{option}= takes a count, or a list of names that all differ.")
         return list(given)
-    count = int(each_of("groups" if padded else "items", given, 1, 1)[0])
+    count = int(each_of(option, given, 1, 1)[0])
     return [f"{prefix}{k + 1:0{len(str(count)) if padded else 1}d}" for k in range(count)]
 
 

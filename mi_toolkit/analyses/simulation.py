@@ -64,7 +64,14 @@ def simulate(
     groups, items = population.means.shape
     sizes = each_of("n", population.sizes if n is None else n, groups, 1).astype(int)
     require_memory(5.0 * sizes.sum() * items, f"Simulating {sizes.sum():,} respondents", "Ask for fewer.")
-    random, group = np.random.default_rng(seed), np.repeat(np.arange(groups), sizes)
+    for name, shifts in (("dif", dif), ("covariate_dif", covariate_dif)):
+        if shifts is not None and not isinstance(shifts, Mapping):
+            raise InputError(f'{name}= takes a dict from items to shifts, such as {{"i1": 0.4}}.')
+    try:
+        random = np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed={seed!r} must be a whole number, 0 or more.") from None
+    group = np.repeat(np.arange(groups), sizes)
     count = int(clusters or 1)
     cluster = group * count + np.concatenate([np.arange(size) * count // size for size in sizes])
 
@@ -92,7 +99,12 @@ def simulate(
         shared = mix(factor_parts, covariate_icc)[:, 0]
         columns["x"] = share * shared + np.sqrt(1 - share**2) * mix(draw(1), covariate_icc)[:, 0]
         for item, shift in (covariate_dif or {}).items():
-            latent[:, _item(population, item)] += shift * (columns["x"] > np.median(columns["x"]))
+            above = columns["x"] > np.median(columns["x"])
+            latent[:, _item(population, item)] += each_of("covariate_dif", shift, 1) * above
+    if taken := [item for item in population.items if item in columns]:
+        raise InputError(
+            f"The simulation adds a column {taken[0]!r} of its own, so no item can be called that. Rename it."
+        )
     answers = np.zeros(latent.shape)
     for g, rows in enumerate(np.split(np.arange(len(group)), sizes.cumsum()[:-1])):
         answers[rows] = population.answers(g, latent[rows] + factors[rows] @ population.loadings[g].T, residuals[rows])

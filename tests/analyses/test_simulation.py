@@ -51,6 +51,17 @@ def test_a_seed_fixes_the_data():
         {"item_type": "1pl", "loadings": [1, 2]},
         {"item_type": "rsm", "thresholds": [[0, 1], [0, 2]]},
         {"shapes": {"logit_g": 0}},
+        {"thresholds": 0.5},
+        {"thresholds": []},
+        {"thresholds": {"i1": [0]}},
+        {"thresholds": [["low"]] * 6},
+        {"items": ["a", "a", "b"]},
+        {"groups": ["a", "a"]},
+        {"items": []},
+        {"items": ["x", "y", "z"], "impact": 0.3},
+        {"dif": ["i1"]},
+        {"covariate_dif": {"i1": np.nan}},
+        {"seed": -1},
     ],
 )
 def test_impossible_populations_are_refused(options):
@@ -116,3 +127,9 @@ def test_logistic_items_on_two_factors_measure_their_composite():
     trait, weights = HERMITE
     right = expit(0.3 + np.sqrt(3) * trait - 0.5)
     assert (two[["i1", "i2"]] == 2).all(axis=1).mean() == pytest.approx(right**2 @ weights / weights.sum(), abs=0.005)
+
+
+def test_loadings_with_an_index_follow_the_items_names():
+    loadings = pd.DataFrame({"f": [0.9, 0.5, 0.1]}, ["a", "b", "c"])
+    named, listed = (mi.simulate(items=["c", "a", "b"], loadings=each, seed=0) for each in (loadings, [0.1, 0.9, 0.5]))
+    assert named.equals(listed)
