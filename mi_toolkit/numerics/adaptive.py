@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mi_toolkit.numerics.kernels import kernel
+from mi_toolkit.numerics.kernels import kernel, subroutine
 
 
 class Layout(NamedTuple):
@@ -60,7 +60,7 @@ def workspace(layout: Layout, curves: Curves, sample: Sample) -> Work:
     return Work(*map(np.zeros, (*shapes, (blocks, outer))))
 
 
-@kernel
+@subroutine
 def basis(place: float) -> tuple[np.uint64, float, float, float, float]:
     """The first of the four coefficients that count at a place, and their weights."""
     cell = np.uint64(np.int32(place))
@@ -69,21 +69,21 @@ def basis(place: float) -> tuple[np.uint64, float, float, float, float]:
     return cell, v * v * v / 6, 2 / 3 - u * u * (1 - u / 2), 2 / 3 - v * v * (1 - v / 2), u * u * u / 6
 
 
-@kernel
+@subroutine
 def basis_slopes(place: float) -> tuple[np.uint64, float, float, float, float]:
     u = place - np.int32(place)
     v = 1 - u
     return np.uint64(np.int32(place)), -v * v / 2, u * (1.5 * u - 2), v * (2 - 1.5 * v), u * u / 2
 
 
-@kernel
+@subroutine
 def combine(row: np.ndarray, terms: tuple[np.uint64, float, float, float, float]) -> float:
     cell, a, b, c, d = terms
     one = np.uint64(1)  # unsigned positions need no check for wrapping around
     return a * row[cell] + b * row[cell + one] + c * row[cell + one + one] + d * row[cell + one + one + one]
 
 
-@kernel
+@subroutine
 def decay(x: float) -> float:
     """`exp(x)` for x ≤ 0, within 1e-12. Unlike a call to the C library, this runs in vector registers."""
     r = max(x, -64.0) / 64
@@ -93,7 +93,7 @@ def decay(x: float) -> float:
     return y
 
 
-@kernel
+@subroutine
 def weigh(i: int, layout: Layout, curves: Curves, sample: Sample, work: Work) -> float:
     """Pattern i's log-likelihood, less the log-determinant of its root."""
     x, sums, places, mass, totals = work
@@ -195,7 +195,7 @@ def integrate(
                         scores[i, layout.slots[d, w]] += dot(tilted, work.x[layout.axes[d, w]], count)
 
 
-@kernel
+@subroutine
 def spread(place: np.ndarray, mass: np.ndarray, count: int, marginal: np.ndarray) -> None:
     """Set `marginal` to the weights that the coefficients of a spline have in its posterior mean."""
     one = np.uint64(1)
@@ -209,7 +209,7 @@ def spread(place: np.ndarray, mass: np.ndarray, count: int, marginal: np.ndarray
         marginal[cell + one + one + one] += d * mass[n]
 
 
-@kernel
+@subroutine
 def dot(first: np.ndarray, second: np.ndarray, count: int) -> float:
     total = 0.0
     for n in range(count):

@@ -16,6 +16,7 @@ from mi_toolkit import interrupts, progress
 
 _COMPILING = "mi-toolkit: compiling numerical routines, which takes some seconds. "
 _REMEDY = "To keep them for later runs, set NUMBA_CACHE_DIR to a folder that you can write to."
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _OnDisk(FunctionCache):
@@ -71,7 +72,7 @@ def compiled(fastmath: bool | set[str]) -> Callable[[Callable[..., Any]], Any]:
     """A decorator: the function is compiled on its first call, says so, releases the GIL and is cached if it can be."""
 
     def decorate(function: Callable[..., Any]) -> Any:
-        dispatcher: Any = njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+        dispatcher: Any = njit(nogil=True, fastmath=fastmath, **_OPTIONS)(function)
         try:
             dispatcher._cache = _OnDisk(function)
         except (RuntimeError, OSError):  # no folder can be written to
@@ -79,3 +80,9 @@ def compiled(fastmath: bool | set[str]) -> Callable[[Callable[..., Any]], Any]:
         return dispatcher
 
     return decorate
+
+
+def inner(fastmath: bool | set[str]) -> Callable[[Callable[..., Any]], Any]:
+    """The same for a function that only compiled ones call. It needs no cache and no entry from Python, which for
+    arguments with many arrays takes longer to compile than the function does."""
+    return njit(fastmath=fastmath, no_cpython_wrapper=True, **_OPTIONS)

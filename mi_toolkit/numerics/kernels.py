@@ -6,10 +6,11 @@
 
 import numpy as np
 
-from mi_toolkit.numerics.compiling import compiled
+from mi_toolkit.numerics.compiling import compiled, inner
 
 # No "nnan" or "ninf": an impossible pattern must come back as an infinite log-likelihood.
-kernel = compiled(fastmath={"reassoc", "contract", "arcp", "nsz"})
+_FAST = {"reassoc", "contract", "arcp", "nsz"}
+kernel, subroutine = compiled(_FAST), inner(_FAST)
 
 
 @kernel

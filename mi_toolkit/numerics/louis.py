@@ -3,7 +3,7 @@
 import numpy as np
 
 from mi_toolkit.numerics.adaptive import Curves, Layout, Sample, Work, basis, basis_slopes, combine, dot, spread, weigh
-from mi_toolkit.numerics.kernels import kernel
+from mi_toolkit.numerics.kernels import kernel, subroutine
 
 
 @kernel
@@ -94,7 +94,7 @@ def curvature(
         _add_products(values, slots, weights[i], hessian)
 
 
-@kernel
+@subroutine
 def _by_direction(
     d: int, slot: int, weight: float, tilted: np.ndarray, count: int, layout: Layout, work: Work, hessian: np.ndarray
 ) -> None:
@@ -106,7 +106,7 @@ def _by_direction(
             hessian[layout.slots[d, w], slot] += term
 
 
-@kernel
+@subroutine
 def _centre_inner(
     row: np.ndarray, mass: np.ndarray, roots: np.ndarray, outer_mass: np.ndarray, mean: np.ndarray, outer: int
 ) -> None:
@@ -125,7 +125,7 @@ def _centre_inner(
             values[m] = (values[m] - mean[m]) * scales[m]
 
 
-@kernel
+@subroutine
 def _add_products(values: np.ndarray, slots: np.ndarray, weight: float, hessian: np.ndarray) -> None:
     products = np.dot(values, values.T)
     for r in range(len(values)):
