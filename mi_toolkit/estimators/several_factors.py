@@ -65,7 +65,11 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
     for _ in range(_MOST_ROUNDS):
         state = State(model, likelihood, point)
         if not likelihood.admits(state.canonical).all():
-            break
+            raise ConvergenceError(
+                f"The {model.constraints.name} model did not converge: ML needs positive residual variances and "
+                "factors that correlate less than 1, which its fixed values do not allow. For a correlation of 1, "
+                "fit one factor."
+            )
         likelihood = likelihood.adapted(state.canonical)
         audit = Audit(likelihood, state.canonical)
         allowed = likelihood.allowed_error(audit.at(likelihood.levels).sum())

@@ -9,6 +9,7 @@ from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import listing
 from mi_toolkit.model.admissible import admissible
 from mi_toolkit.model.axes import patterned_axes, pointing, rough_matrices
+from mi_toolkit.model.cells import by_item
 from mi_toolkit.model.composites import composite_loadings
 from mi_toolkit.model.implied import residual_shares
 from mi_toolkit.model.model import Model
@@ -181,7 +182,10 @@ def runs_backwards(table: Table, rough: Sketch) -> np.ndarray:
     """
     pooled, own = rough.pooled[table.loadings], rough.groups[:, table.loadings]
     split = (own > 3 * WEAK).any(0) & (own < -3 * WEAK)
-    return np.where(np.abs(pooled) > WEAK, own * np.sign(pooled) < -WEAK, split)
+    against = np.where(np.abs(pooled) > WEAK, own * np.sign(pooled) < -WEAK, split)
+    # One of several loadings may change its sign while the item as a whole points the same way.
+    whole = by_item(table, own * pooled, table.loadings) < 0
+    return against & (whole | ~table.crossing)[:, table.loading_item]
 
 
 def backward_notes(table: Table, rough: Sketch) -> list[str]:

@@ -92,6 +92,17 @@ def test_the_covariance_inverts_the_numerical_hessian_where_groups_share_paramet
     assert fit.covariance.bread.solve((states[1] - states[0]) / 2) == pytest.approx(step, abs=1e-9)
 
 
+def test_a_weak_specific_loading_does_not_mark_an_item_as_miscoded():
+    model = {"E": ["E1", "E2", "E3", "E4"], "N": ["N1", "N2", "N3", "N4", "N5"]}
+    fit = mi.fit(mi.example("bfi")[:900], {"g": model["E"] + model["N"], **model}, "gender")
+    assert not any("runs against" in note for note in fit.notes)
+
+
+def test_a_correlation_fixed_at_one_gets_its_remedy():
+    with pytest.raises(mi.ConvergenceError, match="fit one factor"):
+        mi.fit(simple(2)[0], "a =~ i1 + i2 + i3; b =~ i4 + i5 + i6; a ~~ 1*b", estimator="ml")
+
+
 def test_a_heywood_case_stops_at_its_limit():
     fit = mi.fit(simple(2, groups=1, clusters=40, weights=0.3)[0], MISPLACED, estimator="ml")
     assert fit.solution.at_limit[0].tolist() == [item == "i5" for item in fit.solution.table.items]
