@@ -56,7 +56,8 @@ def patterned_axes(table: Table, correlations: np.ndarray, weights: np.ndarray) 
     free = (table.stated[table.covariance_columns] != 0) & ~np.eye(len(table.factors), dtype=bool)
     pooled, counts = correlations[:1], weights[:1]
     starts = [_one_by_one(pooled[0], counts[0], loads, free), _from_zeros(pooled, counts, loads, free)]
-    loadings, among = _refine(pooled, counts, *map(np.array, zip(*starts, strict=True)), loads, free, 1e-4)
+    loadings, among = map(np.array, zip(*starts, strict=True))
+    loadings, among = _refine(pooled, counts, loadings, among, loads, free, 1e-4)
     best = (counts * (pooled - loadings @ among @ loadings.mT) ** 2).sum((1, 2)).argmin()
     signs = np.array(
         [
