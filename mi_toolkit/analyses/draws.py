@@ -6,7 +6,7 @@ import pandas as pd
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.estimators.factor_scores import posteriors_of, quadrature_for, scorable
 from mi_toolkit.estimators.joint_scores import factor_scale, posterior_draws
-from mi_toolkit.estimators.likelihood import Patterns
+from mi_toolkit.estimators.patterns import Patterns
 from mi_toolkit.model.composites import on_composites
 from mi_toolkit.model.mixes import mixes
 from mi_toolkit.numerics.memory import require_memory
@@ -26,7 +26,7 @@ def plausible_values(solution: Solution, draws: int, seed: int) -> pd.DataFrame:
 
 def impute(solution: Solution, seed: int) -> pd.DataFrame:
     responses, patterns = solution.responses, scorable(solution, "Imputed answers", several=True)
-    bank, rows, random = patterns.items, _rows(responses), np.random.default_rng(seed)
+    bank, rows, random = solution.table.bank, _rows(responses), np.random.default_rng(seed)
     factors, given = _factors(solution, patterns, 1, random)[:, 0], responses.answers[responses.pattern]
     wanted = (given >= bank.categories) & responses.asked[responses.sampling.group]
     canonical, weights = (

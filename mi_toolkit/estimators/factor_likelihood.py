@@ -12,9 +12,9 @@ from typing import TypeVar
 import numpy as np
 
 from mi_toolkit.data.responses import Chunk, Responses
-from mi_toolkit.data.variance import Block, design_covariance
-from mi_toolkit.estimators.likelihood import Patterns
+from mi_toolkit.data.variance import Block
 from mi_toolkit.estimators.nodes import Normals, locate
+from mi_toolkit.estimators.patterns import Patterns, group_totals, score_variability, within_items
 from mi_toolkit.items.types import LOADING_LIMIT
 from mi_toolkit.model.table import Table
 from mi_toolkit.model.tiers import Tiers
@@ -145,9 +145,7 @@ class FactorLikelihood:
                 louis.curvature(
                     self.layout, curves, sample, space, self.responses.weights[span][chosen], counts, hessian
                 )
-            places = (curves.slots[:, :, None] + 1) * (size + 1) + curves.slots[:, None, :] + 1
-            within = np.bincount(places.ravel(), np.einsum("rdeq,rq->rde", tables[2], counts).ravel(), (size + 1) ** 2)
-            return -hessian - within.reshape(size + 1, -1)[1:, 1:]
+            return -hessian - within_items(curves.slots, tables[2], counts, size)
 
         return self._by_group(self._each(canonical, 2, work)) * self.active[:, :, None] * self.active[:, None]
 
@@ -164,19 +162,7 @@ class FactorLikelihood:
         return self._integrate(chunk.patterns, self._curves(canonical, chunk.group, 1)[0], canonical.shape[1])[1]
 
     def variability(self, canonical: np.ndarray) -> tuple[np.ndarray, list[Block]]:
-        responses, products = self.responses, {}
-
-        def values(chunk: Chunk) -> np.ndarray:
-            scores = self.scores(canonical, chunk)
-            scaled = scores * np.sqrt(responses.weights[chunk.patterns, None])
-            products[chunk.rows.start] = scaled.T @ scaled
-            return responses.by_row(chunk, scores)
-
-        blocks = design_covariance(responses.sampling, responses.chunks, values, canonical.shape[1])
-        totals = np.zeros((len(self.active), canonical.shape[1], canonical.shape[1]))
-        for chunk in responses.chunks:
-            totals[chunk.group] += products[chunk.rows.start]
-        return totals, blocks
+        return score_variability(self.responses, lambda chunk: self.scores(canonical, chunk), canonical.shape[1])
 
     def powers(self, canonical: np.ndarray, chunk: Chunk, mixes: np.ndarray) -> np.ndarray:
         """(patterns, k, 4) the posterior means of the first four powers of `mixes` (k, F) of x.
@@ -235,10 +221,7 @@ class FactorLikelihood:
         return results
 
     def _by_group(self, parts: list[np.ndarray]) -> np.ndarray:
-        totals = np.zeros((len(self.active), *parts[0].shape))
-        for (group, _), part in zip(self._pieces, parts, strict=True):
-            totals[group] += part
-        return totals
+        return group_totals([group for group, _ in self._pieces], parts)
 
 
 def _coefficients(values: np.ndarray) -> np.ndarray:

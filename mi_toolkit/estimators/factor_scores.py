@@ -9,7 +9,7 @@ import numpy as np
 
 from mi_toolkit.data.responses import Chunk, Responses
 from mi_toolkit.errors import InputError, listing
-from mi_toolkit.estimators.likelihood import Patterns
+from mi_toolkit.estimators.patterns import Patterns
 from mi_toolkit.model.composites import on_composites
 from mi_toolkit.numerics import kernels
 from mi_toolkit.numerics.quadrature import Quadrature
@@ -197,7 +197,7 @@ def _highest_mode(tables: np.ndarray, codes: np.ndarray, method: str) -> tuple[n
 
 def trait_tables(patterns: Patterns, canonical: np.ndarray, group: int) -> np.ndarray:
     """(5, R + 1, grid) each answer's `(log P)'` and `−(log P)''`, its item's I and J, and its `log P`."""
-    items = patterns.items
+    items = patterns.table.bank
     logs, first, second = (part[0] for part in items.along_trait(canonical, slice(group, group + 1), GRID))
     slope = (np.exp(logs) * first)[:-1]
     parts = (first, second + first**2)

@@ -12,7 +12,8 @@ from mi_toolkit.data.responses import Chunk
 from mi_toolkit.errors import InputError, one_of
 from mi_toolkit.estimators import factor_scores as single
 from mi_toolkit.estimators.factor_likelihood import FactorLikelihood
-from mi_toolkit.estimators.likelihood import Likelihood, Patterns
+from mi_toolkit.estimators.likelihood import Likelihood
+from mi_toolkit.estimators.patterns import Patterns
 from mi_toolkit.model.composites import on_composites
 from mi_toolkit.model.mixes import mixes
 from mi_toolkit.numerics.arrowhead import apply

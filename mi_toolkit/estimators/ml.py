@@ -11,8 +11,9 @@ import numpy as np
 from mi_toolkit import progress
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import ConvergenceError
-from mi_toolkit.estimators.likelihood import Likelihood, Patterns
+from mi_toolkit.estimators.likelihood import Likelihood
 from mi_toolkit.estimators.nesting import in_order
+from mi_toolkit.estimators.patterns import Patterns
 from mi_toolkit.estimators.restarts import highest
 from mi_toolkit.estimators.solve import Near, Outcome, accept, pilot
 from mi_toolkit.model.direction import Sketch, start_values

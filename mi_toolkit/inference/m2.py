@@ -18,7 +18,6 @@ from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.covariance import needs_sandwich
 from mi_toolkit.inference.indices import indices_from, rmsea_interval
 from mi_toolkit.inference.margins import Implied, Margins
-from mi_toolkit.model.item_types import item_bank
 from mi_toolkit.numerics.arrowhead import pad
 from mi_toolkit.numerics.quadrature import Quadrature
 from mi_toolkit.solution.contract import Solution
@@ -103,7 +102,7 @@ def _whiten(
 ) -> tuple[list[_Whitened], list[np.ndarray], np.ndarray]:
     """Each group's part, the groups that share strata, and the implied correlations (G, pairs)."""
     responses, shared, canonical = solution.responses, solution.model.blocks.shared, solution.canonical
-    bank, design = item_bank(solution.table, responses), []
+    bank, design = solution.table.bank, []
 
     def moments(group: int, with_covariance: bool = True) -> Implied:
         if quadrature is None:

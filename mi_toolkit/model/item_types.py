@@ -66,10 +66,6 @@ def with_priors(structure: Structure, priors: Any, estimator: str) -> Structure:
     )
 
 
-def item_bank(table: Table, responses: Responses) -> Bank:
-    return Bank(table.types, responses.categories, responses.bounds, responses.counts > 0)
-
-
 def item_surfaces(table: Table, responses: Responses) -> Surfaces:
     columns = []
     for j in range(len(table.items)):
@@ -78,7 +74,8 @@ def item_surfaces(table: Table, responses: Responses) -> Surfaces:
         described = [shape for item, shape in table.shape_list if item == j]
         thresholds = table.thresholds[table.threshold_item == j]
         columns.append(Columns(table.loading_factor[loadings], loadings, thresholds, table.shapes[own], described))
-    return Surfaces(item_bank(table, responses), columns, table.factor_covariances, len(table.factors), table.present)
+    bank = Bank(table.types, responses.categories, responses.bounds, responses.counts > 0)
+    return Surfaces(bank, columns, table.factor_covariances, len(table.factors), table.present)
 
 
 def same_curves(first: Table, second: Table) -> bool:

@@ -11,7 +11,6 @@ from scipy.linalg import block_diag
 
 import mi_toolkit as mi
 from mi_toolkit.inference import m2
-from mi_toolkit.model.item_types import item_bank
 from tests.support import REFERENCE, stored
 
 MIRT = stored(REFERENCE / "m2.json")["cases"]
@@ -29,7 +28,7 @@ def by_definition(fit, data, items):
     Also the matrix of the quadratic form, and each row's residuals.
     """
     solution = fit.solution
-    bank, rule = item_bank(solution.table, solution.responses), solution.estimator.quadrature
+    bank, rule = solution.table.bank, solution.estimator.quadrature
 
     def chances(point, g, patterns):
         canonical = solution.model.expand(point).standardized

@@ -70,7 +70,8 @@ def test_the_reported_parameters_give_the_reported_likelihood(name):
 @pytest.mark.parametrize("name", LOGISTIC)
 def test_derivatives_match_numerical_ones(name):
     from mi_toolkit.api.setup import set_up
-    from mi_toolkit.estimators.likelihood import Likelihood, Patterns
+    from mi_toolkit.estimators.likelihood import Likelihood
+    from mi_toolkit.estimators.patterns import Patterns
     from mi_toolkit.model.constraints import ITEM_LEVELS
     from mi_toolkit.model.direction import start_values
     from mi_toolkit.numerics.quadrature import Quadrature
