@@ -18,9 +18,8 @@ from mi_toolkit.inference.alignment.estimates import align
 from mi_toolkit.numerics.threads import serial_blas
 
 
-def against_sirt(rscript):
+def beside_sirt(rscript, data):
     """Both minimise the same loss from the same configural estimates of binary items, with the first group fixed."""
-    data = survey(40, 3000, 10, categories=2)
     aligned = mi.align(data, items_of(data), "group", origin="reference").factors[0].aligned
     configural = aligned.configural
     columns = [f"{kind}{j}" for kind in ("lambda", "tau") for j in range(10)]
@@ -32,6 +31,11 @@ def against_sirt(rscript):
             timed(lambda k=k: align(configural, aligned.origin, 0, k, np.random.default_rng(0)), 21)[0]
             for k in (1, STARTS)
         )
+    return one, several, theirs, aligned
+
+
+def against_sirt(rscript):
+    one, several, theirs, aligned = beside_sirt(rscript, survey(40, 3000, 10, categories=2))
     print(
         f"\nOptimisation, 40 groups x 10 binary items: {several:.4f} s with {STARTS} starts, {one:.4f} s with one; "
         f"sirt's one start {theirs['seconds']:.3f} s"

@@ -18,6 +18,17 @@ data$group <- factor(data$group, levels = groups)
 # The wall time of an expression, whose assignments are made in the caller's frame.
 seconds_for <- function(expression) system.time(expression)[["elapsed"]]
 
+# The same between the lines "start" and "end", which let the caller stop a fit that takes too long.
+announced <- function(expression) {
+  cat("start\n")
+  flush(stdout())
+  on.exit({
+    cat("end\n")
+    flush(stdout())
+  })
+  system.time(expression, gcFirst = FALSE)[["elapsed"]]
+}
+
 write_result <- function(result, packages) {
   versions <- sapply(packages, function(p) as.character(packageVersion(p)), simplify = FALSE)
   result$versions <- c(list(R = as.character(getRversion())), versions)

@@ -14,7 +14,7 @@ long <- data.frame(
 )
 # Without calc.derivs, a model with over 20 parameters gets standard errors that take the variance as known.
 control <- glmerControl(optimizer = "bobyqa", calc.derivs = TRUE)
-seconds <- seconds_for({
+seconds <- announced({
   fit <- glmer(y ~ 0 + item + x + group + (1 | id), long, binomial, control = control, nAGQ = 25)
   errors <- sqrt(diag(as.matrix(vcov(fit))))
 })

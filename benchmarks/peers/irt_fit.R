@@ -9,17 +9,6 @@ script <- gsub("~+~", " ", sub("^--file=", "", grep("^--file=", commandArgs(), v
 source(file.path(dirname(script), "common.R"))
 answers <- as.matrix(data[items]) - 1
 
-# The lines "start" and "end" let the caller stop a fit that takes too long.
-announced <- function(expression) {
-  cat("start\n")
-  flush(stdout())
-  on.exit({
-    cat("end\n")
-    flush(stdout())
-  })
-  system.time(expression, gcFirst = FALSE)[["elapsed"]]
-}
-
 if (groups == "cml") {
   suppressPackageStartupMessages(library(psychotools))
   seconds <- announced(errors <- vcov(fit <- raschmodel(answers)))

@@ -34,7 +34,7 @@ difference <- function(tight, loose) {
   list(chi2 = test[2, "Chisq diff"], df = test[2, "Df diff"])
 }
 
-seconds <- seconds_for({
+seconds <- announced({
   fits <- lapply(syntax, function(text) {
     cfa(
       text, data = data, group = "group", ordered = items, estimator = "WLSMV",

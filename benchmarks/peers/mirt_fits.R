@@ -13,7 +13,7 @@ answers <- data[items]
 fit <- function(invariance) {
   multipleGroup(answers, 1, group = data$group, itemtype = "graded", invariance = invariance, verbose = FALSE)
 }
-seconds <- seconds_for(fits <- list(configural = fit(""), equal_items = fit(c(items, "free_means", "free_var"))))
+seconds <- announced(fits <- list(configural = fit(""), equal_items = fit(c(items, "free_means", "free_var"))))
 
 estimates <- coef(fits$equal_items, simplify = TRUE)
 write_result(list(

@@ -18,7 +18,7 @@ fit_seconds <- seconds_for(fit <- multipleGroup(
   data[items], 1, group = data$group, itemtype = "graded",
   invariance = c(items, "free_means", "free_var"), verbose = FALSE
 ))
-test_seconds <- seconds_for(
+test_seconds <- announced(
   test <- sctest(fit, order.by = data$x, scores = estfun.AllModelClass, functional = "maxLM")
 )
 
