@@ -10,7 +10,7 @@ import pandas as pd
 from mi_toolkit.data import checks
 from mi_toolkit.data.design import Design
 from mi_toolkit.data.prepare import Selection, count_answers, prepare, select
-from mi_toolkit.data.responses import Responses
+from mi_toolkit.data.responses import Responses, item_sets
 from mi_toolkit.data.sampling import apply_design
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.model.constraints import LEVELS, Constraints
@@ -144,8 +144,7 @@ def _tabulate(data: pd.DataFrame, chosen: Selection) -> dict[str, pd.DataFrame]:
 
 
 def _patterns(blank: np.ndarray, frequency: np.ndarray, names: np.ndarray) -> pd.DataFrame:
-    packed = np.ascontiguousarray(np.packbits(blank, axis=0).T)
-    _, first, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    first, pattern = item_sets(blank.T)
     counts = np.bincount(pattern, frequency)
     order = np.argsort(-counts, kind="stable")[:MOST_PATTERNS]
     sets = blank[:, first[order]].T

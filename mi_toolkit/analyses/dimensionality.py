@@ -20,7 +20,7 @@ def parallel_analysis(
     While more dimensions than that show, such pairs are filled in again from one factor more.
     """
     items, seen = len(responses.items), responses.paired.any(0)
-    weights = responses.pair_counts[:, :, :-1, :-1].sum((2, 3)) * responses.paired
+    weights = responses.pair_weights * responses.paired
     totals = np.where(seen, weights.sum(0), 1)
     matrix = square(np.where(seen, (weights * correlations).sum(0) / totals, implied), items) + np.eye(items)
     sd, random = np.sqrt(_chance_variation(responses).sum(0)) / totals, np.random.default_rng(seed)

@@ -103,6 +103,11 @@ class Responses:
         threaded(count, range(len(tables)))
         return tables
 
+    @property
+    def pair_weights(self) -> np.ndarray:
+        """(G, pairs) the total weight of those who answered both items."""
+        return self.pair_counts[:, :, :-1, :-1].sum((2, 3))
+
     @cached_property
     def counts(self) -> np.ndarray:
         """(G, J, K) weighted counts of each item's answers."""
@@ -153,3 +158,9 @@ class Responses:
         totals: list[np.ndarray] = [np.bincount(part, sampling.weight * values) for part in parts]
         totals.append(np.zeros(1) if sampling.deviations is None else values @ sampling.deviations)
         return [sampling.design.complex, *(float(total @ total) for total in totals)]
+
+
+def item_sets(marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct sets of items among the rows of `marked` (n, J): the first row that has each, and each row's set."""
+    packed = np.ascontiguousarray(np.packbits(marked, axis=1))
+    return np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)[1:]

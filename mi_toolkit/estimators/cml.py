@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from mi_toolkit import progress
-from mi_toolkit.data.responses import Chunk, Responses
+from mi_toolkit.data.responses import Chunk, Responses, item_sets
 from mi_toolkit.data.variance import Block, design_covariance
 from mi_toolkit.errors import ConvergenceError, listing
 from mi_toolkit.estimators.solve import Near, Outcome, accept
@@ -34,8 +34,7 @@ class _Cells:
     def __init__(self, responses: Responses, group: int, patterns: slice) -> None:
         self.group, answers = group, responses.answers[patterns]
         self.given = answers < responses.categories
-        packed = np.ascontiguousarray(np.packbits(self.given, axis=1))
-        _, first, of_set = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+        first, of_set = item_sets(self.given)
         span = int(responses.categories.sum())
         keys, self.of_pattern = np.unique(of_set * span + (answers * self.given).sum(1, dtype=int), return_inverse=True)
         self.sets, self.scores = self.given[first], keys % span
@@ -48,7 +47,6 @@ class Conditional:
 
     name = "cml"
     likelihood = True
-    conditional = True  # the trait has no distribution, so standardized parameters are on no trait's scale
     loading_limit = np.inf
     notes: tuple[str, ...] = ()
 

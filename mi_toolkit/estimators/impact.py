@@ -100,7 +100,7 @@ def _pooled_weights(estimator: WLSMV) -> np.ndarray:
     """
     responses = estimator.responses
     singles = responses.counts.sum(2)[:, responses.threshold_item]
-    sizes = np.hstack([singles, responses.pair_counts[:, :, :-1, :-1].sum((2, 3))]) * (estimator.weight > 0)
+    sizes = np.hstack([singles, responses.pair_weights]) * (estimator.weight > 0)
     return sizes * estimator.weight.sum(0) / np.maximum(sizes.sum(0), 1e-300)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mi_toolkit.data.responses import Chunk, Responses
+from mi_toolkit.data.responses import Chunk, Responses, item_sets
 from mi_toolkit.items.bank import Bank
 from mi_toolkit.numerics.quadrature import Quadrature
 
@@ -42,7 +42,7 @@ class Margins:
         spread = np.sqrt(np.where(varies, (shares * centred**2).sum(2), np.inf))
         self.scores = centred / spread[:, :, None] * self.chosen
 
-        both = responses.pair_counts[:, :, :-1, :-1].sum((2, 3))
+        both = responses.pair_weights
         enough = both * (responses.sampling.sizes / responses.group_weights)[:, None] > LEAST_PAIR - 0.5
         above_lowest = (self.chosen & (self.chosen.cumsum(2) > 1))[:, item, category]
         self.used = np.hstack([above_lowest, enough & varies[:, first] & varies[:, second]])
@@ -60,8 +60,7 @@ class Margins:
         responses, overlap = self.responses, np.zeros((self.used.shape[1],) * 2)
         for chunk in (chunk for chunk in responses.chunks if chunk.group == group):
             answered = responses.answers[chunk.patterns] < self.chosen.shape[2]
-            packed = np.ascontiguousarray(np.packbits(answered, axis=1))
-            _, distinct, booklet = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
+            distinct, booklet = item_sets(answered)
             weights = np.bincount(booklet, responses.weights[chunk.patterns])
             scaled = self._counted(group, answered[distinct]) * np.sqrt(weights)[:, None]
             overlap += scaled.T @ scaled

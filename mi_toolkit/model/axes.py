@@ -18,7 +18,7 @@ def rough_matrices(responses: Responses) -> tuple[np.ndarray, np.ndarray]:
     """(1 + G, J, J) correlations and their weights, which are zero on the diagonal and for pairs that nobody has."""
     items = len(responses.items)
     correlations = square(rough_correlations(responses), items)
-    weights = square(responses.pair_counts[:, :, :-1, :-1].sum((2, 3)) * responses.paired, items)
+    weights = square(responses.pair_weights * responses.paired, items)
     pooled = (weights * correlations).sum(0) / np.maximum(weights.sum(0), 1e-12)
     return np.concatenate([pooled[None], correlations]), np.concatenate([weights.sum(0)[None], weights])
 

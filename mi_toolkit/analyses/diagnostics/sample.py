@@ -5,6 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from mi_toolkit.data.responses import item_sets
 from mi_toolkit.errors import listing
 from mi_toolkit.estimators.factor_scores import quadrature_for, scorable, standard_scores
 from mi_toolkit.solution.contract import Solution
@@ -87,8 +88,7 @@ class Sample:
     @cached_property
     def booklets(self) -> np.ndarray:
         """(P,) numbers the sets of items that were answered."""
-        packed = np.ascontiguousarray(np.packbits(self.given, axis=1))
-        return np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+        return item_sets(self.given)[1]
 
     @cached_property
     def selective(self) -> bool:
