@@ -31,10 +31,10 @@ def covered(estimator: str, seed: int) -> dict[str, np.ndarray]:
     return {name: np.abs(np.ravel(gap)) < 1.96 for name, gap in gaps.items()}
 
 
-def third_factor(estimator: str, seed: int) -> float:
+def third_factor(seed: int) -> float:
     """The p-value of two factors against three, in one simple random sample of 1,000; NaN if there is none."""
     data = mi.simulate(n=1000, groups=1, items=10, loadings=LOADINGS, correlations=CORRELATION, seed=seed)
-    return float(mi.compare_factors(data, ITEMS, [2, 3], estimator=estimator).table.loc[2, "diff_p"])
+    return float(mi.compare_factors(data, ITEMS, [2, 3]).table.loc[2, "diff_p"])
 
 
 def main() -> None:
@@ -49,12 +49,8 @@ def main() -> None:
         print(
             estimator, "coverage:", ", ".join(f"{name} {np.mean(each):.1%}" for name, each in hits.items()), flush=True
         )
-        p = np.array([third_factor(estimator, seed) for seed in range(samples // 3)])
-        print(
-            estimator,
-            f"2 against 3 factors: no test in {np.isnan(p).sum()} of {len(p)}, rejected in {(p < 0.05).sum()}",
-            flush=True,
-        )
+    p = np.array([third_factor(seed) for seed in range(samples // 3)])
+    print(f"2 against 3 factors by WLSMV: no test in {np.isnan(p).sum()} of {len(p)}, rejected in {(p < 0.05).sum()}")
 
 
 if __name__ == "__main__":
