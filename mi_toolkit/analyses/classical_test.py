@@ -3,9 +3,10 @@
 import numpy as np
 
 from mi_toolkit.errors import InputError
+from mi_toolkit.inference.p_values import holm
 from mi_toolkit.inference.score.classical import Classical
 from mi_toolkit.inference.score.covariate import Covariate
-from mi_toolkit.inference.score.items import ItemOutcome, Tested, holm, peak, score_gap
+from mi_toolkit.inference.score.items import ItemOutcome, Tested, peak, score_gap
 from mi_toolkit.inference.score.statistics import Statistic
 from mi_toolkit.model.model import Model
 from mi_toolkit.numerics.arrowhead import weigh

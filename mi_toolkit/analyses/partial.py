@@ -18,7 +18,8 @@ from mi_toolkit.estimators.solve import Near, refit
 from mi_toolkit.inference.effects import common_curves, item_effects
 from mi_toolkit.inference.estimates import require_means, without_means
 from mi_toolkit.inference.expected import Expected
-from mi_toolkit.inference.modification import Modifications, Precision, false_discovery
+from mi_toolkit.inference.modification import Modifications, Precision
+from mi_toolkit.inference.p_values import false_discovery
 from mi_toolkit.model.cells import by_item, exempting, held_cells, may_free
 from mi_toolkit.model.constraints import LEVELS, read_free
 from mi_toolkit.model.structure import FREE

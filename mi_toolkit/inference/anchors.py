@@ -6,9 +6,9 @@ The rules are those of R's psychotools, which follows Kopf, Zeileis and Strobl (
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
 from mi_toolkit.inference.covariance import Covariance
+from mi_toolkit.inference.p_values import two_sided
 from mi_toolkit.solution.contract import Solution
 
 _SKIPPED, _SHARE, _ALPHA = 0.1, 0.8, 0.05  # of the forward method
@@ -55,10 +55,6 @@ class Differences:
             if length >= _SHARE * clean.sum():
                 return list(candidates[:length])
         return list(candidates[:most])
-
-
-def two_sided(z: np.ndarray) -> np.ndarray:
-    return 2 * ndtr(-np.abs(z))
 
 
 def differences(solution: Solution, covariance: Covariance) -> Differences:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.inference.covariance import Covariance
+from mi_toolkit.inference.p_values import two_sided
 from mi_toolkit.model.model import Model
 from mi_toolkit.model.structure import Key
 from mi_toolkit.model.table import Table
@@ -22,8 +22,7 @@ def parameter_table(solution: Solution, covariance: Covariance) -> pd.DataFrame:
     se[solution.at_limit[:, table.item] & (own_loading | (table.kind == "residuals")) & (se > 0)] = np.nan
     se[solution.factors_at_limit[:, None] & (table.kind == "factor_covariances") & (se > 0)] = np.nan
     se[model.at_bound(solution.point)] = np.nan
-    z = expansion.values / np.where(se > 0, se, np.nan)
-    numbers = {"estimate": expansion.values, "se": se, "z": z, "p": 2 * ndtr(-np.abs(z)), "free": model.index >= 0}
+    numbers = z_tests(expansion.values, se) | {"free": model.index >= 0}
     # Without a latent response, an item has no scale, and an intercept only on a rating scale.
     latent = np.full(len(table.items), table.structure.has_scales)
     shown = table.present.copy()
@@ -31,6 +30,12 @@ def parameter_table(solution: Solution, covariance: Covariance) -> pd.DataFrame:
     shown[:, table.residuals] &= latent
     shown[:, table.intercepts] &= latent | [each.rating_scale for each in table.types]
     return by_group_and_parameter(table, numbers, shown)
+
+
+def z_tests(values: np.ndarray, se: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns `estimate, se, z, p`. A fixed value has no test."""
+    z = values / np.where(se > 0, se, np.nan)
+    return {"estimate": values, "se": se, "z": z, "p": two_sided(z)}
 
 
 def by_group_and_parameter(

@@ -172,11 +172,3 @@ def design_df(sampling: Sampling) -> np.ndarray:
         return strata * sampling.deviations.shape[1]
     # A stratum with one cluster gives one contrast, so there are never fewer contrasts than strata.
     return np.maximum(sampling.clusters - strata, strata)
-
-
-def false_discovery(p: np.ndarray) -> np.ndarray:
-    """Benjamini–Hochberg adjusted p-values, of any shape; NaN is no test."""
-    adjusted, tested = np.full(p.size, np.nan), np.flatnonzero(np.isfinite(p))
-    order = tested[np.argsort(-p.ravel()[tested])]
-    adjusted[order] = np.minimum.accumulate(p.ravel()[order] * len(order) / np.arange(len(order), 0, -1))
-    return adjusted.reshape(p.shape)

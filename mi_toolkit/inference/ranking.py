@@ -3,10 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtr
 
-from mi_toolkit.inference.modification import false_discovery
-from mi_toolkit.inference.score.items import holm
+from mi_toolkit.inference.p_values import false_discovery, holm, two_sided
 
 
 def ranks_of(means: np.ndarray) -> np.ndarray:
@@ -18,7 +16,7 @@ def differences(values: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray,
     """(G, G) each value less each other one, the standard errors and the two-sided p-values."""
     variance = np.diag(covariance)
     gaps, se = values[:, None] - values, np.sqrt(np.maximum(variance[:, None] + variance - 2 * covariance, 1e-20))
-    return gaps, se, 2 * ndtr(-np.abs(gaps) / se)
+    return gaps, se, two_sided(gaps / se)
 
 
 # What each is called, and its adjusted p-values for a family of tests.

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from mi_toolkit.errors import listing
-from mi_toolkit.inference.anchors import Differences, two_sided
-from mi_toolkit.inference.score.items import holm
+from mi_toolkit.inference.anchors import Differences
+from mi_toolkit.inference.p_values import holm, two_sided
 from mi_toolkit.results import text, wording
 from mi_toolkit.results.fit import Fit
 

@@ -10,6 +10,7 @@ import pandas as pd
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError, closest, listing
 from mi_toolkit.inference.effects import Effects, common_curves, factor_curves, item_effects, scale_effects
+from mi_toolkit.inference.estimates import by_group_and_factor
 from mi_toolkit.model.cells import held_cells
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.threads import serial_blas
@@ -46,7 +47,7 @@ class EffectSizes(text.Printable):
         solution, table = self.fit.solution, self._table
         with serial_blas():
             signed, unsigned, effect = scale_effects(solution, solution.standardized, self._curves[0])
-        return factor_table(table, {"effect": effect, "signed": signed, "unsigned": unsigned})
+        return by_group_and_factor(table, {"effect": effect, "signed": signed, "unsigned": unsigned})
 
     @property
     def findings(self) -> tuple[str, ...]:
@@ -152,13 +153,6 @@ def cell_table(table: Table, cells: np.ndarray, columns: dict[str, np.ndarray]) 
     items, groups = np.nonzero(cells.T)
     names = {"item": pd.Index(table.items).take(items), "group": pd.Index(table.groups.labels).take(groups)}
     return pd.DataFrame(names | {name: values[groups, items] for name, values in columns.items()})
-
-
-def factor_table(table: Table, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-    """A row for each factor of each group, from columns (G, F)."""
-    groups, factors = np.nonzero(table.present[:, table.means])
-    names = {"group": pd.Index(table.groups.labels).take(groups), "factor": pd.Index(table.factors).take(factors)}
-    return pd.DataFrame(names | {name: values[groups, factors] for name, values in columns.items()})
 
 
 def cell_phrase(table: Table, cells: np.ndarray) -> str:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from mi_toolkit.data.responses import Chunk, Responses
 from mi_toolkit.errors import InputError
@@ -174,8 +173,7 @@ class ExplanatoryFit(Fit):
         model = self._model
         with serial_blas():
             values, se = model.values(self.explained.point), np.sqrt(self.covariance.variances(model.tangent))
-        z = values / np.where(se > 0, se, np.nan)
-        numbers = {"estimate": values, "se": se, "z": z, "p": 2 * ndtr(-np.abs(z)), "free": model.free}
+        numbers = estimates.z_tests(values, se) | {"free": model.free}
         return estimates.by_group_and_parameter(model.table, numbers, model.shown, model.keys)
 
     @cached_property

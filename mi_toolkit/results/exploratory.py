@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from mi_toolkit.errors import ConvergenceError, InputError, listing
 from mi_toolkit.inference import estimates
@@ -78,13 +77,10 @@ class ExploratoryFit(Fit):
             into[:, table.loadings] = loadings[:, table.loading_item, table.loading_factor]
             into[:, table.factor_covariances] = among[:, *table.factor_pairs]
             into[:, table.residuals] = 1 - common if into is values else common
-        z = values / np.where(se > 0, se, np.nan)
         shown = table.present & np.isin(
             range(table.size), [*table.loadings, *table.factor_covariances, *table.residuals]
         )
-        return estimates.by_group_and_parameter(
-            table, {"estimate": values, "se": se, "z": z, "p": 2 * ndtr(-abs(z))}, shown
-        )
+        return estimates.by_group_and_parameter(table, estimates.z_tests(values, se), shown)
 
     @property
     def explained(self) -> pd.DataFrame:

@@ -9,13 +9,14 @@ import pandas as pd
 
 from mi_toolkit.errors import InputError
 from mi_toolkit.inference.effects import Effects
-from mi_toolkit.inference.estimates import require_means, without_means
+from mi_toolkit.inference.estimates import by_group_and_factor, by_group_and_parameter, require_means, without_means
 from mi_toolkit.inference.expected import Expected
-from mi_toolkit.inference.modification import Modifications, false_discovery
+from mi_toolkit.inference.modification import Modifications
+from mi_toolkit.inference.p_values import false_discovery
 from mi_toolkit.model.cells import anchor_cells, held_cells
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
-from mi_toolkit.results.effects import cell_phrase, cell_table, factor_table, find_item, main_factors, short_table
+from mi_toolkit.results.effects import cell_phrase, cell_table, find_item, main_factors, short_table
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.partial import Criteria
 
@@ -77,7 +78,7 @@ class ModificationIndices(text.Printable):
             raise InputError(f"Item {table.items[j]} in {table.groups.labels[g]} {reason}. Choose another cell.")
         changes = self._expected.means(g, j)
         centred = changes - np.average(changes, 0, table.present[:, table.means])
-        return factor_table(table, {"change": changes, "centred_change": centred})
+        return by_group_and_factor(table, {"change": changes, "centred_change": centred})
 
     @property
     def findings(self) -> tuple[str, ...]:
@@ -134,10 +135,8 @@ class ModificationIndices(text.Printable):
         with serial_blas():
             tests = self.source.parameters(columns)
             numbers = {"chi2": tests.chi2, "p": tests.p, "epc": Expected(self.source, tests).refined().values(columns)}
-        groups, places = np.nonzero((tests.df > 0) & ~constraints.exempt[:, columns])
-        lhs, op, rhs = np.array(table.keys, object)[columns[places]].T
-        names = {"group": pd.Index(table.groups.labels).take(groups), "lhs": lhs, "op": op, "rhs": rhs}
-        return pd.DataFrame(names | {name: values[groups, places] for name, values in numbers.items()})
+        shown = (tests.df > 0) & ~constraints.exempt[:, columns]
+        return by_group_and_parameter(table, numbers, shown, [table.keys[column] for column in columns])
 
     @property
     def _has_means(self) -> bool:

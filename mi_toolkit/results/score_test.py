@@ -10,8 +10,9 @@ import pandas as pd
 
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError, closest, listing
+from mi_toolkit.inference.p_values import holm
 from mi_toolkit.inference.score.covariate import Covariate
-from mi_toolkit.inference.score.items import Tested, holm
+from mi_toolkit.inference.score.items import Tested
 from mi_toolkit.inference.score.process import Outcome
 from mi_toolkit.inference.score.statistics import Statistic
 from mi_toolkit.results import text, wording

@@ -6,7 +6,7 @@ from scipy.linalg import block_diag
 from scipy.stats import false_discovery_control
 
 import mi_toolkit as mi
-from mi_toolkit.inference.modification import false_discovery
+from mi_toolkit.inference.p_values import false_discovery
 from tests.support import CLUSTERED, ESTIMATORS, ITEMS, survey
 
 TWO_FACTORS = {"f": ITEMS[:4], "h": ITEMS[3:]}

@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.special import ndtr
 
 from mi_toolkit.inference.alignment.estimates import Aligned
+from mi_toolkit.inference.p_values import two_sided
 from mi_toolkit.inference.ranking import differences
 
 PAIR_ALPHA, SET_ALPHA = 0.01, 0.001
@@ -32,7 +32,7 @@ def invariant_set(values: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarra
         shares = inside / inside.sum() if inside.any() else np.full(len(values), 1 / len(values))
         distance = values - shares @ values
         spread = variance - 2 * covariance @ shares + shares @ covariance @ shares
-        p = 2 * ndtr(-np.abs(distance) / np.sqrt(np.maximum(spread, 1e-20)))
+        p = two_sided(distance / np.sqrt(np.maximum(spread, 1e-20)))
         leaving, joining = inside & (p < SET_ALPHA), ~inside & ~dropped & (p >= SET_ALPHA)
         if leaving.any():
             worst = np.lexsort((-np.abs(distance), p, ~leaving))[0]

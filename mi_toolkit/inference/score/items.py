@@ -31,13 +31,6 @@ class Tested:
     notes: tuple[str, ...] = ()
 
 
-def holm(p: np.ndarray, floor: float = 0.0) -> np.ndarray:
-    """Holm's adjusted p-values, none below `floor`."""
-    order, adjusted = np.argsort(p, kind="stable"), np.empty(len(p))
-    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
-    return np.clip(adjusted, floor, 1)
-
-
 def peak(statistic: Statistic, outcome: Outcome, weights: np.ndarray) -> int:
     """The point at which the curve is highest. Two categories differ from each other alike, so it is the second."""
     if len(weights) == 2 and not statistic.cumulative:

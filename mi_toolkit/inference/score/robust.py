@@ -4,8 +4,9 @@ import numpy as np
 
 from mi_toolkit import progress
 from mi_toolkit.errors import InputError, listing
+from mi_toolkit.inference.p_values import holm
 from mi_toolkit.inference.score.covariate import Covariate
-from mi_toolkit.inference.score.items import ItemOutcome, Tested, holm, peak, score_gap
+from mi_toolkit.inference.score.items import ItemOutcome, Tested, peak, score_gap
 from mi_toolkit.inference.score.process import Outcome, Process
 from mi_toolkit.inference.score.signs import Buckets
 from mi_toolkit.inference.score.source import Source

@@ -1,0 +1,23 @@
+"""P-values of normal deviates, and their adjustment for the number of tests."""
+
+import numpy as np
+from scipy.special import ndtr
+
+
+def two_sided(z: np.ndarray) -> np.ndarray:
+    return 2 * ndtr(-np.abs(z))
+
+
+def holm(p: np.ndarray, floor: float = 0.0) -> np.ndarray:
+    """Holm's adjusted p-values, none below `floor`."""
+    order, adjusted = np.argsort(p, kind="stable"), np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.clip(adjusted, floor, 1)
+
+
+def false_discovery(p: np.ndarray) -> np.ndarray:
+    """Benjamini–Hochberg adjusted p-values, of any shape; NaN is no test."""
+    adjusted, tested = np.full(p.size, np.nan), np.flatnonzero(np.isfinite(p))
+    order = tested[np.argsort(-p.ravel()[tested])]
+    adjusted[order] = np.minimum.accumulate(p.ravel()[order] * len(order) / np.arange(len(order), 0, -1))
+    return adjusted.reshape(p.shape)
