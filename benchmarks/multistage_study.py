@@ -158,7 +158,8 @@ def main():
         rates = table.drop(columns="samples")
         print(rates.groupby("test").agg(["mean", "max"]).round(1).to_string())
         rates = rates.drop("uncorrected", level="test", errors="ignore")
-        if (rates.groupby(["test", "impact"]).mean().round(6) > 6).any(axis=None) or (rates.round(6) > 9).any(axis=None):
+        means = rates.groupby(["test", "impact"]).mean()
+        if (means.round(6) > 6).any(axis=None) or (rates.round(6) > 9).any(axis=None):
             raise SystemExit("A size is above 6% on average, with or without impact, or above 9% in a cell.")
 
 
