@@ -5,7 +5,7 @@ import pandas as pd
 
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.estimators.factor_scores import posteriors_of, quadrature_for, scorable
-from mi_toolkit.estimators.joint_scores import factor_scale, posterior_draws
+from mi_toolkit.estimators.joint_scores import posterior_draws, score_scale
 from mi_toolkit.estimators.patterns import Patterns
 from mi_toolkit.model.composites import on_composites
 from mi_toolkit.model.mixes import mixes
@@ -19,7 +19,7 @@ def plausible_values(solution: Solution, draws: int, seed: int) -> pd.DataFrame:
     responses, patterns = solution.responses, scorable(solution, "Plausible values", several=True)
     count = draws * len(solution.table.factors)
     require_memory(3.0 * len(responses.data) * count, f"{draws:,} draws for each row", "Ask for fewer draws.")
-    means, sd = (each[responses.sampling.group, None] for each in factor_scale(solution))
+    means, sd = (each[responses.sampling.group, None] for each in score_scale(solution))
     values = means + sd * _factors(solution, patterns, draws, np.random.default_rng(seed))
     return by_row_and_factor(solution, _rows(responses), values, [f"pv{k + 1}" for k in range(draws)])
 

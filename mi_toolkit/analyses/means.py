@@ -91,7 +91,7 @@ def _sums(problem: Problem, notes: list[str]) -> list[Estimates]:
 
 def _latent(method: str, fit: Fit) -> list[Estimates]:
     require_means(fit.solution.model)
-    table, values, found = fit.view.table, fit.view.model.expand(fit.view.point).values, []
+    table, values, found = fit.view.table, fit.view.table_values(), []
     for f, column in enumerate(table.means):
         groups = np.flatnonzero(table.present[:, column])
         covariance = mean_covariance(fit.view, fit.covariance, f)[np.ix_(groups, groups)]

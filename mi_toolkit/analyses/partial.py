@@ -163,7 +163,7 @@ class Search:
     def _degenerate(self, batch: list[Cell], solution: Solution) -> list[Cell]:
         """The cells whose freeing leaves their group with anchors too weak to place it: its mean or SD runs away."""
         means, variances = (
-            [each.model.expand(each.point).values[:, columns] for each in (self.solution, solution)]
+            [each.table_values()[:, columns] for each in (self.solution, solution)]
             for columns in (solution.table.means, solution.table.factor_variances)
         )
         # Medians take out the reference group, which may itself be the one that runs. The unit is the lower median,

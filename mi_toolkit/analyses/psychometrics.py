@@ -15,7 +15,6 @@ from mi_toolkit.data.prepare import ALL
 from mi_toolkit.data.routing import routing
 from mi_toolkit.errors import ConvergenceError, InputError, listing
 from mi_toolkit.estimators import ml, several_factors, wlsmv
-from mi_toolkit.estimators.joint_scores import factor_scale
 from mi_toolkit.estimators.polychoric import polychorics
 from mi_toolkit.inference.item_forms import item_forms
 from mi_toolkit.model.direction import Sketch, sketch
@@ -179,7 +178,7 @@ def _histograms(solution: Solution, eap: np.ndarray) -> pd.DataFrame:
     for f, factor in enumerate(solution.table.factors):
         if (used := answered(solution, solution.table.loads[:, f]) & np.isfinite(eap[:, f, 0])).any():
             # The map is on the scale of b, whose unit is the trait's standard deviation unless slopes are fixed.
-            unit = 1 if solution.table.structure.has_scales else factor_scale(solution)[1][0, f]
+            unit = 1 if solution.table.structure.has_scales else solution.factor_scale()[1][0, f]
             bins, weights = np.floor(unit * eap[used, f, 0] / BIN).astype(int), solution.responses.weights[used]
             shares = np.bincount(bins - bins.min(), weights) / weights.sum()
             rows += [(factor, k * BIN, (k + 1) * BIN, share) for k, share in enumerate(shares, bins.min())]

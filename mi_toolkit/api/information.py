@@ -9,7 +9,6 @@ import pandas as pd
 from mi_toolkit.api.setup import require_fit
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.estimators.factor_scores import scorable
-from mi_toolkit.inference.information import moments
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.information import Information
@@ -25,7 +24,7 @@ def information(fit: Fit, trait: Any = None) -> Information:
     solution, factors = fit.view, fit.view.table.factors
     scorable(solution, "Information functions", several=True)
     if trait is None:
-        means, sd = moments(solution, solution.model.constraints.reference)
+        means, sd = (each[solution.model.constraints.reference] for each in solution.factor_scale())
         return Information(fit, means + np.kron(np.diag(sd), np.linspace(-3, 3, 7)[:, None]))
     try:
         points = np.array(

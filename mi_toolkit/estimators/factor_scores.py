@@ -83,12 +83,6 @@ def standard_scores(solution: Solution, patterns: Patterns, method: str) -> np.n
     return roots(solution.responses, patterns, solution.standardized, method, several)
 
 
-def trait_scale(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's mean and standard deviation."""
-    values, table = solution.model.expand(solution.point).values, solution.table
-    return values[:, table.means[0]], np.sqrt(values[:, table.factor_variances[0]])
-
-
 def patterns_of(solution: Solution) -> Patterns:
     """The likelihood's own patterns, if the solution came from one."""
     return getattr(solution.estimator, "patterns", None) or Patterns(solution.responses, solution.table)

@@ -44,18 +44,17 @@ def person_scores(solution: Solution, method: str) -> np.ndarray:
         scores = _modes(solution, patterns, method)
     else:
         scores = np.stack([_own_items(solution, patterns, method, own) for own in table.loads.T], axis=1)
-    means, sd = factor_scale(solution)
+    means, sd = score_scale(solution)
     for chunk in solution.responses.chunks:
         scores[chunk.patterns] *= sd[chunk.group, :, None]
         scores[chunk.patterns, :, 0] += means[chunk.group]
     return scores
 
 
-def factor_scale(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+def score_scale(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
     """(G, F) means and standard deviations; the latter are NaN for a factor that a group lacks."""
-    values, table = solution.model.expand(solution.point).values, solution.table
-    sd = np.sqrt(values[:, table.factor_variances])
-    return values[:, table.means], np.where(table.present[:, table.means], sd, np.nan)
+    means, sd = solution.factor_scale()
+    return means, np.where(solution.table.present[:, solution.table.means], sd, np.nan)
 
 
 def posterior_moments(solution: Solution) -> np.ndarray:

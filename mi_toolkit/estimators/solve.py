@@ -80,7 +80,7 @@ def refit(near: Near, model: Model, rough: Sketch) -> Near:
 
 def _carry_over(last: Solution, model: Model) -> np.ndarray:
     """The last solution as a point of the new model, with each item in the unit that the new model fixes."""
-    table, values = model.table, last.model.expand(last.point).values
+    table, values = model.table, last.table_values()
     # Groups that join a shared parameter take its value, so only those that had it already speak for it.
     staying = ~(last.model.constraints.exempt & ~model.constraints.exempt)
     shared = (model.index >= 0) & (model.index < model.blocks.shared)

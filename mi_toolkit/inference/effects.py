@@ -135,7 +135,7 @@ def common_curves(solution: Solution, against: int | None = None) -> tuple[np.nd
     An item's common curve is that of the groups that hold it equal, with their average residual SD. If none does, it
     has the average of the other groups' slopes and intercepts. With `against`, it is that group's curve.
     """
-    table, own, values = solution.table, solution.standardized, solution.model.expand(solution.point).values
+    table, own, values = solution.table, solution.standardized, solution.table_values()
     asked, held = table.present[:, table.intercepts], held_cells(table, solution.model.constraints.exempt)
     sd = residual_sds(solution, values)
     sd = np.where(held, (sd * held).sum(0) / np.maximum(held.sum(0), 1), sd)

@@ -7,18 +7,13 @@ from mi_toolkit.model.mixes import mixes
 from mi_toolkit.solution.contract import Solution
 
 
-def moments(solution: Solution, group: int) -> tuple[np.ndarray, np.ndarray]:
-    """(F,) the group's factor means and standard deviations."""
-    values, table = solution.model.expand(solution.point).values[group], solution.table
-    return values[table.means], np.sqrt(values[table.factor_variances])
-
-
 def item_information(solution: Solution, group: int, trait: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """At `trait` (Q, F): expected category numbers (J, Q) and information matrices (J, Q, F, F); 0 for absent items.
 
     An item depends on one composite `w'θ`, so its matrix is `w w' Σ_k P_k'² / P_k`.
     """
-    table, bank, (means, sd) = solution.table, solution.table.bank, moments(solution, group)
+    table, bank = solution.table, solution.table.bank
+    means, sd = (each[group] for each in solution.factor_scale())
     weights, canonical = mixes(table, solution.standardized)[group] / sd, on_composites(table, solution.standardized)[0]
     logs, slopes, _ = bank.along_trait(canonical, slice(group, group + 1), (weights @ (trait - means).T)[None])
     chances = np.exp(logs[0, :-1]) * solution.responses.asked[group, bank.item, None]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mi_toolkit.errors import listing
 from mi_toolkit.model.table import Table
 
 FEWEST_ANCHORS = 2
@@ -28,6 +29,11 @@ def held_cells(table: Table, exempt: np.ndarray) -> np.ndarray:
 def exempting(table: Table, cells: np.ndarray) -> np.ndarray:
     """(G, P) all the parameters of these cells (G, J)."""
     return cells[:, table.item] & (table.item >= 0)
+
+
+def cell_phrase(table: Table, cells: np.ndarray) -> str:
+    """These cells (G, J), for a message."""
+    return listing(f"{table.items[j]} in {table.groups.labels[g]}" for g, j in np.argwhere(cells))
 
 
 def anchor_cells(held: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ import pandas as pd
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.data.columns import find_column
 from mi_toolkit.errors import InputError, listing
-from mi_toolkit.estimators.factor_scores import trait_scale
 from mi_toolkit.inference.bands import Curves, curves_with_errors
 from mi_toolkit.inference.estimates import without_means
 from mi_toolkit.numerics.threads import serial_blas
@@ -85,7 +84,8 @@ class ItemFit(text.Printable):
         from mi_toolkit.plots.bands import Band, band_panels
 
         solution, labels = self.fit.view, self.fit.groups
-        responses, bank, (means, sd) = solution.responses, solution.table.bank, trait_scale(solution)
+        responses, bank = solution.responses, solution.table.bank
+        means, sd = (each[:, 0] for each in solution.factor_scale())
         shown = [responses.groups.find(name) for name in as_list(labels[:MOST_CURVES] if groups is None else groups)]
         if not 0 < len(shown) <= MOST_CURVES:
             raise InputError(f"A figure shows 1 to {MOST_CURVES} groups, not {len(shown)}. Name them with groups=.")

@@ -11,7 +11,7 @@ from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError, closest, listing
 from mi_toolkit.inference.effects import Effects, common_curves, factor_curves, item_effects, scale_effects
 from mi_toolkit.inference.estimates import by_group_and_factor
-from mi_toolkit.model.cells import held_cells
+from mi_toolkit.model.cells import cell_phrase, held_cells
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
@@ -90,8 +90,7 @@ class EffectSizes(text.Printable):
         from mi_toolkit.plots.curves import item_curves
 
         solution, table = self.fit.solution, self._table
-        values, factor = solution.model.expand(solution.point).values, main_factors(self.fit)
-        means, sd = values[:, table.means], np.sqrt(values[:, table.factor_variances])
+        (means, sd), factor = solution.factor_scale(), main_factors(self.fit)
         # The axis is in the groups' average SD from their average mean, so it does not depend on the reference group.
         trait, present = np.linspace(-3, 3, 61), table.present[:, table.means]
         centre, unit = np.average(means, 0, present), np.average(sd, 0, present)
@@ -153,10 +152,6 @@ def cell_table(table: Table, cells: np.ndarray, columns: dict[str, np.ndarray]) 
     items, groups = np.nonzero(cells.T)
     names = {"item": pd.Index(table.items).take(items), "group": pd.Index(table.groups.labels).take(groups)}
     return pd.DataFrame(names | {name: values[groups, items] for name, values in columns.items()})
-
-
-def cell_phrase(table: Table, cells: np.ndarray) -> str:
-    return listing(f"{table.items[j]} in {table.groups.labels[g]}" for g, j in np.argwhere(cells))
 
 
 def short_table(header: list[str], rows: list[list[str]], home: str, most: int = MOST_SHOWN) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.inference.estimates import without_means
-from mi_toolkit.inference.information import item_information, moments, standard_errors
+from mi_toolkit.inference.information import item_information, standard_errors
 from mi_toolkit.results import text, wording
 from mi_toolkit.results.effects import find_item
 from mi_toolkit.results.fit import Fit
@@ -91,11 +91,8 @@ class Information(text.Printable):
         if len(pair) != 2 or len(set(pair) & set(names)) != 2:
             raise InputError(f"factors= takes two of {listing(names, 20)}.")
         g = solution.model.constraints.reference if group is None else solution.table.groups.find(group)
-        axes, (means, sd), asked = (
-            [names.index(name) for name in pair],
-            moments(solution, g),
-            solution.responses.asked[g],
-        )
+        axes, asked = [names.index(name) for name in pair], solution.responses.asked[g]
+        means, sd = (each[g] for each in solution.factor_scale())
         shown = [find_item(solution.table, item) for item in as_list(items)]
         if len(shown) > _MOST_PANELS or not asked[shown].all():
             raise InputError(f"items= takes up to {_MOST_PANELS} items that {self.fit.groups[g]} was asked.")

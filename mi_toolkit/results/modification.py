@@ -13,10 +13,10 @@ from mi_toolkit.inference.estimates import by_group_and_factor, by_group_and_par
 from mi_toolkit.inference.expected import Expected
 from mi_toolkit.inference.modification import Modifications
 from mi_toolkit.inference.p_values import false_discovery
-from mi_toolkit.model.cells import anchor_cells, held_cells
+from mi_toolkit.model.cells import anchor_cells, cell_phrase, held_cells
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
-from mi_toolkit.results.effects import cell_phrase, cell_table, find_item, main_factors, short_table
+from mi_toolkit.results.effects import cell_table, find_item, main_factors, short_table
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.partial import Criteria
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from mi_toolkit.errors import InputError, listing, one_of
-from mi_toolkit.model.cells import FEWEST_ANCHORS, anchor_cells, held_cells
+from mi_toolkit.model.cells import FEWEST_ANCHORS, anchor_cells, cell_phrase, held_cells
 from mi_toolkit.results import text, wording
-from mi_toolkit.results.effects import EffectSizes, cell_phrase, short_table
+from mi_toolkit.results.effects import EffectSizes, short_table
 from mi_toolkit.results.fit import Fit, fit_phrase
 from mi_toolkit.results.rules import Limits
 
@@ -174,7 +174,7 @@ class Partial(text.Printable):
         """The first model's centred means, without the cost of their standard errors."""
         solution = self.start.solution
         present = solution.table.present[:, solution.table.means]
-        means = solution.model.expand(solution.point).values[:, solution.table.means]
+        means = solution.factor_scale()[0]
         return (means - np.average(means, 0, present))[present]
 
     @property

@@ -100,6 +100,15 @@ class Solution:
         slack = 0.025 + 1e-9 * abs(other.value.sum()) + 3 * (self.integration_error + other.integration_error)
         return bool(self.value.sum() < other.value.sum() - slack)
 
+    def table_values(self) -> np.ndarray:
+        """(G, P) the parameter table, as a new array."""
+        return self.model.expand(self.point).values
+
+    def factor_scale(self) -> tuple[np.ndarray, np.ndarray]:
+        """(G, F) the factors' means and standard deviations."""
+        values = self.table_values()
+        return values[:, self.table.means], np.sqrt(values[:, self.table.factor_variances])
+
     def jacobian(self) -> np.ndarray:
         """(G, m, L) canonical by local parameters. Large, so it is not kept."""
         expansion = self.model.expand(self.point)

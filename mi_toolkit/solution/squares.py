@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mi_toolkit.errors import ConvergenceError, InputError, listing
+from mi_toolkit.errors import ConvergenceError, InputError
+from mi_toolkit.model.cells import cell_phrase
 from mi_toolkit.model.composites import essentials
 from mi_toolkit.model.direction import rescale_factor, rescale_items
 from mi_toolkit.model.identification import identify
@@ -96,7 +97,7 @@ def starts_from(solution: Solution, model: Model, objective: Objective) -> list[
     table = solution.table
     if table.keys != model.table.keys:
         return []
-    values = solution.model.expand(solution.point).values
+    values = solution.table_values()
     centred = values.copy()
     centred[:, table.intercepts] += apply(table.loading_matrix(values), values[:, table.means])
     centred[:, table.means] = 0
@@ -115,13 +116,13 @@ def as_theta(solution: Solution) -> Solution:
     """The same fit in the theta parameterization."""
     table = solution.table
     if (negative := residual_shares(table, solution.standardized) <= 0).any():
-        cells = (f"{table.items[j]} in {table.groups.labels[g]}" for g, j in np.argwhere(negative))
         raise InputError(
-            f"The residual variance is negative for {listing(cells)}, which the theta parameterization cannot show. "
+            f"The residual variance is negative for {cell_phrase(table, negative)}, which the theta parameterization "
+            "cannot show. "
             'Use parameterization="delta", or leave the item out.'
         )
     model = identify(table, replace(solution.model.constraints, parameterization="theta"))
-    values = solution.model.expand(solution.point).values
+    values = solution.table_values()
     # Each item takes its unit from its own group where that is fixed, and otherwise from the first such group.
     residuals, fixed = values[:, table.residuals], (model.index[:, table.residuals] < 0) & model.by_residual
     fixed &= table.present[:, table.residuals]

@@ -61,8 +61,8 @@ def to_mirt(fits: Mapping[str, Fit]) -> Export:
     lines += [f'factors <- mirt.model("{factors}")', "models <- list()"]
     reach = 6.0
     for level, fit in plan.fits.items():
-        values = fit.solution.model.expand(fit.solution.point).values
-        reach = max(reach, (np.abs(values[:, table.means]) + 5 * np.sqrt(values[:, table.factor_variances])).max())
+        means, sd = fit.solution.factor_scale()
+        reach = max(reach, (np.abs(means) + 5 * sd).max())
         lines += ["", *comments("#", [f"The toolkit's log-likelihood ({level}): {fit.indices['loglik']:.3f}."])]
         lines.append(f'models[["{level}"]] <- "{syntax[level]}\n"')
     roles = {"group": "group = factor(data${})", "weight": "survey.weights = data${}"}
@@ -93,7 +93,7 @@ def _require_known(plan: Plan) -> None:
 
 def _model(plan: Plan, fit: Fit) -> str:
     model, table = fit.solution.model, plan.table
-    values, (means, precisions) = model.expand(fit.solution.point).values, table.priors
+    values, (means, precisions) = fit.solution.table_values(), table.priors
     lines = ["group,item,name,value,label,mean,sd"]
     labels: dict[tuple, int] = {}
     for g, own in enumerate(values):

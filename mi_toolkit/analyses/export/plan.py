@@ -11,7 +11,8 @@ import pandas as pd
 
 from mi_toolkit.analyses.export.names import Namer
 from mi_toolkit.data.responses import Responses
-from mi_toolkit.errors import InputError, listing
+from mi_toolkit.errors import InputError
+from mi_toolkit.model.cells import cell_phrase
 from mi_toolkit.model.identification import identify
 from mi_toolkit.model.implied import residual_shares
 from mi_toolkit.model.model import Model
@@ -77,7 +78,7 @@ class Plan:
 
     def cells(self, where: np.ndarray) -> str:
         """The items and groups of a (G, J) mask, for a note."""
-        return listing(f"{self.table.items[j]} in {self.first.groups[g]}" for g, j in np.argwhere(where))
+        return cell_phrase(self.table, where)
 
     def terms(self, level: str, group: int, items: list[str]) -> list[Term]:
         """All parameters of a group, whose items go by these names. Nothing is left to the program's defaults."""
