@@ -5,46 +5,73 @@ weighted sum of χ²₁ whose weights are the eigenvalues of `M = (P_loose − P
 and `χ² = a·T + df − a·tr(M)`. With `B = Z'Z`, the traces come from `Z P Z'`, block-diagonal but for a low-rank part.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from mi_toolkit.data.variance import Block
-from mi_toolkit.numerics.arrowhead import Arrowhead, Blocks, weigh
+from mi_toolkit.numerics.arrowhead import Arrowhead, Blocks, quadratic
+from mi_toolkit.numerics.rank import gram_root
+from mi_toolkit.numerics.threads import threaded
 
 Numbers = float | np.ndarray
+Result = TypeVar("Result")
+_WORTH_A_THREAD = 10_000  # numbers in a block
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """`Z P Z' = blockdiag(inner) + Y · middle · Y'`, where Y stacks `outer`."""
+    """`Z P Z' = blockdiag(U U') + Y Y'`, where each U is one of `inner`, and Y stacks `outer`."""
 
     inner: list[np.ndarray]
     outer: list[np.ndarray]
-    middle: np.ndarray
+
+    @cached_property
+    def trace(self) -> float:
+        """`tr(P B)`."""
+        return float(sum(map(_squares, self.inner + self.outer)))
+
+    @cached_property
+    def squares(self) -> float:
+        """`tr((P B)²)`."""
+        return self.overlap(self)
+
+    def overlap(self, other: "Projection") -> float:
+        """`tr(P B Q B)`, where Q is the other projection."""
+
+        def work(k: int) -> tuple[float, np.ndarray]:
+            u, y, v, x = self.inner[k], self.outer[k], other.inner[k], other.outer[k]
+            return _squares(u.T @ v) + _squares(u.T @ x) + _squares(y.T @ v), y.T @ x
+
+        within, across = zip(*_each(work, self.inner), strict=True)
+        return float(sum(within) + _squares(sum(across[1:], across[0])))
 
 
 def project(design: list[Block], information: np.ndarray, jacobian: np.ndarray, blocks: Blocks) -> Projection:
     """The projection on a model with this Jacobian (G, m, L)."""
-    local = jacobian.mT @ weigh(information, jacobian)
+    local = quadratic(information, jacobian)
     # Outer products of scores are singular in a group with few patterns; B then vanishes in the same directions.
     np.einsum("gii->gi", local)[...] *= 1 + 1e-11
     arrowhead = Arrowhead(blocks, local)
-    inner, outer = [], []
-    for block in design:
-        root = block.root @ jacobian[block.groups]
-        own = root[:, :, blocks.shared :]
-        inner.append(_side_by_side(own @ arrowhead.own_inverse[block.groups]) @ _side_by_side(own).T)
-        outer.append((root @ arrowhead.reach[block.groups]).sum(0))
-    return Projection(inner, outer, arrowhead.shared_inverse)
+    shared = arrowhead.reach @ arrowhead.shared_root.T
+
+    def work(k: int) -> tuple[np.ndarray, np.ndarray]:
+        groups = design[k].groups
+        root = design[k].root @ jacobian[groups]
+        return narrow(root[:, :, blocks.shared :] @ arrowhead.own_root[groups].mT), (root @ shared[groups]).sum(0)
+
+    inner, outer = zip(*_each(work, [block.root for block in design]), strict=True)
+    return Projection(list(inner), list(outer))
 
 
 def project_on_statistics(design: list[Block], weights: np.ndarray, free: np.ndarray) -> Projection:
     """The projection on a model that leaves the statistics marked `free` (m,) unrestricted and fixes the others."""
-    spread = free / np.sqrt(np.where(weights > 0, weights, np.inf))
-    roots = [_side_by_side(block.root * spread[block.groups, None]) for block in design]
-    return Projection([root @ root.T for root in roots], [root[:, :0] for root in roots], np.zeros((0, 0)))
+    spread, roots = 1 / np.sqrt(np.where(weights > 0, weights, np.inf)), [block.root for block in design]
+    inner = _each(lambda k: narrow((roots[k] * spread[design[k].groups, None]).compress(free, 2)), roots)
+    return Projection(inner, [each[:, :0] for each in inner])
 
 
 def adjust(raw: float, df: int, loose: Projection, tight: Projection) -> float:
@@ -52,26 +79,9 @@ def adjust(raw: float, df: int, loose: Projection, tight: Projection) -> float:
     return float(scale_and_shift(raw, df, *traces(loose, tight)))
 
 
-def trace(projection: Projection) -> float:
-    """`tr(P B)`."""
-    shared = sum(np.vdot(outer @ projection.middle, outer) for outer in projection.outer)
-    return float(shared + sum(map(np.trace, projection.inner)))
-
-
 def traces(loose: Projection, tight: Projection) -> tuple[float, float]:
     """`tr(M)` and `tr(M²)`."""
-    middle = block_diag(loose.middle, -tight.middle) if loose.middle.size + tight.middle.size else loose.middle
-    gram, mixed, trace, squares = np.zeros(middle.shape), np.zeros(middle.shape), 0.0, 0.0
-    for k in range(len(loose.inner)):
-        inner, outer = loose.inner[k] - tight.inner[k], np.hstack([loose.outer[k], tight.outer[k]])
-        trace += np.trace(inner)
-        squares += np.vdot(inner, inner)
-        gram += outer.T @ outer
-        mixed += outer.T @ inner @ outer
-    low_rank = middle @ gram
-    trace += np.trace(low_rank)
-    squares += 2 * np.vdot(middle, mixed) + np.vdot(low_rank, low_rank.T)
-    return float(trace), float(squares)
+    return loose.trace - tight.trace, loose.squares + tight.squares - 2 * loose.overlap(tight)
 
 
 def scale_and_shift(raw: Numbers, df: int, trace: Numbers, squares: Numbers) -> np.ndarray:
@@ -79,5 +89,17 @@ def scale_and_shift(raw: Numbers, df: int, trace: Numbers, squares: Numbers) -> 
     return np.maximum(0.0, np.sqrt(df / np.maximum(squares, 1e-30)) * (raw - trace) + df)
 
 
-def _side_by_side(matrices: np.ndarray) -> np.ndarray:
-    return matrices.swapaxes(0, 1).reshape(matrices.shape[1], matrices.shape[0] * matrices.shape[2])
+def narrow(matrices: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """U with no more columns than rows, whose `U U'` is the sum of that of these matrices."""
+    wide = np.hstack(list(matrices))
+    return gram_root(wide @ wide.T).T if 0 < len(wide) < wide.shape[1] else wide
+
+
+def _each(work: Callable[[int], Result], blocks: list[np.ndarray]) -> list[Result]:
+    numbers = range(len(blocks))
+    return threaded(work, numbers) if blocks[0].size > _WORTH_A_THREAD else list(map(work, numbers))
+
+
+def _squares(matrix: np.ndarray) -> float:
+    flat = matrix.ravel("K")
+    return flat @ flat

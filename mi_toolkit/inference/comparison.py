@@ -1,16 +1,20 @@
 """Difference tests between nested models."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import chdtrc
 
 from mi_toolkit.errors import ConvergenceError, InputError
-from mi_toolkit.inference.adjustment import Projection, adjust, project, trace
+from mi_toolkit.inference.adjustment import Projection, adjust, project
 from mi_toolkit.inference.covariance import needs_sandwich
 from mi_toolkit.solution.contract import Solution, local_optimum
 from mi_toolkit.solution.integration import refine
 from mi_toolkit.solution.squares import embed, same_canonical
+
+# A level's projection serves its own test and those against the levels on either side.
+_PROJECTIONS: WeakKeyDictionary[Solution, Projection] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,10 @@ class Test:
 
 
 def own_projection(solution: Solution) -> Projection:
-    information, design = solution.estimator.variability(solution.canonical)
-    return project(design, information, solution.jacobian(), solution.model.blocks)
+    if solution not in _PROJECTIONS:
+        information, design = solution.estimator.variability(solution.canonical)
+        _PROJECTIONS[solution] = project(design, information, solution.jacobian(), solution.model.blocks)
+    return _PROJECTIONS[solution]
 
 
 def require_nested(tight: Solution, loose: Solution) -> None:
@@ -63,7 +69,7 @@ def _mean_effect(tight: Solution, loose: Solution, df: int) -> float:
 
     It is all that can be had of two likelihoods with different factors, which have no canonical parameters in common.
     """
-    effect = (trace(own_projection(loose)) - trace(own_projection(tight))) / df
+    effect = (own_projection(loose).trace - own_projection(tight).trace) / df
     if effect <= 0:
         raise ConvergenceError(
             "The models give no difference test: the design effect of what the looser one adds is not positive. Use "

@@ -1,16 +1,20 @@
 """The χ² test of a least-squares fit, the indices that journals expect, as Mplus defines them, and a likelihood's."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from scipy.special import chndtr, chndtrinc, ndtr
 
 from mi_toolkit.data.variance import Block
-from mi_toolkit.inference.adjustment import adjust, project, project_on_statistics
+from mi_toolkit.inference.adjustment import Projection, adjust, project, project_on_statistics
 from mi_toolkit.inference.comparison import Test, own_projection
 from mi_toolkit.numerics.arrowhead import Blocks
-from mi_toolkit.solution.contract import Solution
+from mi_toolkit.solution.contract import Estimator, Solution
 from mi_toolkit.solution.squares import Squares
 
 PER_PATTERN = 5  # respondents for each possible pattern, on average, for G² to be near its χ² distribution
+# All levels of a sequence share these.
+_EXTREMES: WeakKeyDictionary[Estimator, tuple[Projection, Test]] = WeakKeyDictionary()
 
 
 def fit_indices(solution: Solution) -> dict[str, float]:
@@ -86,26 +90,30 @@ def _statistics(solution: Solution) -> np.ndarray:
 
 
 def _tests(solution: Solution, alone: tuple[int, np.ndarray] | None) -> tuple[Test, Test]:
-    """The model's test and the baseline's, which has free thresholds and no correlations."""
+    """The model's test and the baseline's."""
     estimator, blocks = solution.estimator, solution.model.blocks
     weights, design = estimator.variability(solution.canonical)
     groups = slice(None) if alone is None else slice(alone[0], alone[0] + 1)
-    thresholds = np.arange(weights.shape[1]) < len(solution.table.thresholds)
     if alone is None:
-        fitted = own_projection(solution)
+        if estimator not in _EXTREMES:
+            _EXTREMES[estimator] = _extremes(solution, design, weights, groups)
+        fitted, (saturated, baseline) = own_projection(solution), _EXTREMES[estimator]
     else:
         roots = (block.root[block.groups == alone[0]] for block in design if alone[0] in block.groups)
         design, blocks = [Block(np.array([0]), next(roots))], Blocks(0, blocks.own[groups])
         fitted = project(design, weights[groups], alone[1], blocks)
-    saturated = project_on_statistics(design, weights[groups], np.ones_like(thresholds))
-    baseline = project_on_statistics(design, weights[groups], thresholds)
-    unrelated = (weights * _statistics(solution) ** 2)[groups, ~thresholds].sum()
-    df, baseline_df = (
-        int(estimator.active[groups].sum()) - blocks.size,
-        int((estimator.active & ~thresholds)[groups].sum()),
-    )
-    chi2 = adjust(-2 * solution.value[groups].sum(), df, saturated, fitted) if df else np.nan
-    return Test(chi2, df), Test(adjust(unrelated, baseline_df, saturated, baseline), baseline_df)
+        saturated, baseline = _extremes(solution, design, weights[groups], groups)
+    df = int(estimator.active[groups].sum()) - blocks.size
+    return Test(adjust(-2 * solution.value[groups].sum(), df, saturated, fitted) if df else np.nan, df), baseline
+
+
+def _extremes(solution: Solution, design: list[Block], weights: np.ndarray, groups: slice) -> tuple[Projection, Test]:
+    """The saturated model's projection, and the test of the baseline, which has free thresholds and no correlations."""
+    pairs = np.arange(weights.shape[1]) >= len(solution.table.thresholds)
+    saturated, baseline = (project_on_statistics(design, weights, free) for free in (np.ones_like(pairs), ~pairs))
+    unrelated = (weights * _statistics(solution)[groups] ** 2)[:, pairs].sum()
+    df = int(solution.estimator.active[groups, pairs].sum())
+    return saturated, Test(adjust(unrelated, df, saturated, baseline), df)
 
 
 def indices_from(model: Test, baseline: Test, sizes: np.ndarray) -> dict[str, float]:

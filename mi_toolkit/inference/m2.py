@@ -13,7 +13,7 @@ from scipy.linalg import solve_triangular
 from mi_toolkit.data.routing import routing
 from mi_toolkit.data.variance import design_covariance, independent_blocks
 from mi_toolkit.inference import factor_margins
-from mi_toolkit.inference.adjustment import Projection, scale_and_shift, traces
+from mi_toolkit.inference.adjustment import Projection, narrow, scale_and_shift, traces
 from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.covariance import needs_sandwich
 from mi_toolkit.inference.indices import indices_from, rmsea_interval
@@ -157,15 +157,10 @@ def _traces(parts: list[_Whitened], blocks: list[np.ndarray], bases: list[np.nda
     whole, own, outer = [], [], []
     for block in blocks:
         roots = [(root, g) for g in block if (root := parts[g].root) is not None]
-        everything, fitted = (
-            np.hstack([root for root, _ in roots]),
-            np.hstack([root @ parts[g].own for root, g in roots]),
-        )
-        whole.append(everything @ everything.T)
-        own.append(fitted @ fitted.T)
+        whole.append(narrow([root for root, _ in roots]))
+        own.append(narrow([root @ parts[g].own for root, g in roots]))
         outer.append(np.sum([root @ bases[g] for root, g in roots], axis=0))
-    saturated = Projection(whole, [each[:, :0] for each in outer], np.zeros((0, 0)))
-    return traces(saturated, Projection(own, outer, np.eye(bases[0].shape[1])))
+    return traces(Projection(whole, [each[:, :0] for each in outer]), Projection(own, outer))
 
 
 def _basis(columns: np.ndarray, lengths: np.ndarray) -> np.ndarray:

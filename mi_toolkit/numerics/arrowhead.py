@@ -8,6 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from mi_toolkit.numerics.threads import threaded
+
+_LARGE = 10_000  # numbers in one group's matrix
+_TRIANGULAR = 12  # from this size, a triangular inverse for each group is faster than a general one for all at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +70,25 @@ class Arrowhead:
     def _invert(self, local: np.ndarray) -> None:
         blocks, s = self.blocks, self.blocks.shared
         # Through the Cholesky root, the Schur complement keeps its digits where an own block is nearly singular.
-        root = _inverse_root(pad(local[:, s:, s:], blocks.own))
+        self.own_root = root = _inverse_root(pad(local[:, s:, s:], blocks.own))
         half = root @ local[:, s:, :s]
-        self.own_inverse, following = root.mT @ root, -root.mT @ half
-        self.reach = np.empty((*local.shape[:2], s))
-        self.reach[:, :s], self.reach[:, s:] = np.eye(s), following
-        root = _inverse_root((local[:, :s, :s] - half.mT @ half).sum(0))
+        self.own_inverse, self._following = root.mT @ root, -root.mT @ half
+        stacked = half.reshape(half.shape[0] * half.shape[1], s)
+        self.shared_root = root = _inverse_root(local[:, :s, :s].sum(0) - stacked.T @ stacked)
         self.shared_inverse = root.T @ root
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        s = self.blocks.shared
+        reach = np.empty((len(self._following), self.blocks.width, s))
+        reach[:, :s], reach[:, s:] = np.eye(s), self._following
+        return reach
 
     def solve(self, flat: np.ndarray) -> np.ndarray:
         """`H⁻¹ flat`, for a vector or for columns."""
         s = self.blocks.shared
         columns = flat.reshape(len(flat), -1) if flat.ndim == 1 else flat
-        own, following = self.blocks.spread(columns)[:, s:], self.reach[:, s:]
+        own, following = self.blocks.spread(columns)[:, s:], self._following
         shared = self.shared_inverse @ (columns[:s] + (following.mT @ own).sum(0))
         own = self.own_inverse @ own + following @ shared
         return np.concatenate([shared, own[self.blocks.own]]).reshape(flat.shape)
@@ -101,6 +113,23 @@ def weigh(weight: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return weight @ columns if weight.ndim == 3 else weight[:, :, None] * columns
 
 
+def quadratic(weight: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`columns' weight columns` by group. Large ones go a group at a time, which keeps them in the cache."""
+    if columns[0].size < _LARGE:
+        return columns.mT @ weigh(weight, columns)
+    result = np.empty((len(columns), columns.shape[2], columns.shape[2]))
+
+    def work(g: int) -> None:
+        if weight.ndim == 2 and (weight[g] >= 0).all():
+            scaled = columns[g] * np.sqrt(weight[g, :, None])
+            result[g] = scaled.T @ scaled
+        else:
+            result[g] = columns[g].T @ weigh(weight[g, None], columns[g, None])[0]
+
+    threaded(work, range(len(columns)))
+    return result
+
+
 def apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Each group's matrix times its vector."""
     return weigh(matrices, vectors[:, :, None])[:, :, 0]
@@ -112,4 +141,8 @@ def _inverse_root(matrices: np.ndarray) -> np.ndarray:
         return matrices
     if not np.isfinite(root := np.linalg.cholesky(matrices)).all():
         raise np.linalg.LinAlgError("not finite")
-    return np.linalg.inv(root)
+    if root.shape[-1] < _TRIANGULAR:
+        return np.linalg.inv(root)
+    for each in root.reshape(-1, *root.shape[-2:]):
+        each[...] = dtrtri(each.T)[0].T
+    return root

@@ -12,7 +12,7 @@ from mi_toolkit.items.types import LARGEST_SHAPE
 from mi_toolkit.model.colouring import colouring
 from mi_toolkit.model.composites import strengths
 from mi_toolkit.model.model import Model
-from mi_toolkit.numerics.arrowhead import Arrowhead, apply, pad, weigh
+from mi_toolkit.numerics.arrowhead import Arrowhead, apply, pad, quadratic, weigh
 from mi_toolkit.numerics.rank import positive_definite
 from mi_toolkit.solution.contract import Objective
 
@@ -116,7 +116,7 @@ class State:
 
     def information(self, curvature: np.ndarray) -> np.ndarray:
         """(G, L, L) the canonical `curvature` carried to local parameters, as if the model were linear; with priors."""
-        return self.jacobian.mT @ weigh(curvature, self.jacobian) + self.priors[0]
+        return quadratic(curvature, self.jacobian) + self.priors[0]
 
     def bend(self) -> np.ndarray:
         """(G, L, L) what the model's own curvature adds to the information, by differences of its Jacobian."""
