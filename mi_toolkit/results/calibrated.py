@@ -12,7 +12,7 @@ from mi_toolkit.inference.score.covariate import Covariate
 from mi_toolkit.inference.score.items import Tested
 from mi_toolkit.inference.score.statistics import Statistic
 from mi_toolkit.results import text
-from mi_toolkit.results.score_test import CovariateTest, CovariateTests
+from mi_toolkit.results.covariate_test import CovariateTest, CovariateTests
 
 _ABILITIES = {"wle": "WLE abilities", "ml": "ML abilities", "given": "the abilities given"}
 

@@ -12,7 +12,8 @@ from mi_toolkit.reports.content.calls import Script, Source, literal, spelled
 from mi_toolkit.reports.content.methods import estimator
 from mi_toolkit.reports.content.part import Part, headed, joined, typeset
 from mi_toolkit.reports.document import Block, Figure, Points, Section, Table
-from mi_toolkit.results.score_test import CovariateTest, CovariateTests, ScoreTest, ScoreTests, Test
+from mi_toolkit.results.covariate_test import CovariateTest, CovariateTests, Test
+from mi_toolkit.results.score_test import ScoreTest, ScoreTests
 
 MOST_PANELS = 12  # items whose processes fit on a page
 
