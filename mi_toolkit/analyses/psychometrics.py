@@ -21,9 +21,9 @@ from mi_toolkit.model.direction import Sketch, sketch
 from mi_toolkit.model.implied import communalities
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.threads import serial_blas
-from mi_toolkit.results import wording
 from mi_toolkit.results.exploratory import ExploratoryFit, is_exploratory
 from mi_toolkit.results.fit import Fit
+from mi_toolkit.results.notes import solution_notes
 from mi_toolkit.results.scale_summary import ScaleSummary
 from mi_toolkit.solution.contract import Solution, require_trait
 
@@ -224,5 +224,5 @@ def _notes(fit: Fit, pooled: Fit, signs: np.ndarray, reliability: pd.DataFrame) 
         groups = listing(reliability.loc[improper, "group"].unique(), 20)
         notes.append(f"Some reliabilities are missing for {groups}: the solution is improper there.")
     if pooled is not fit:
-        notes += [note.replace("Configural model", "Pooled model") for note in wording.solution_notes(pooled.solution)]
+        notes += [note.replace("Configural model", "Pooled model") for note in solution_notes(pooled.solution)]
     return notes

@@ -17,6 +17,7 @@ from mi_toolkit.numerics.rotation import STARTS, STEP, congruence
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
 from mi_toolkit.results.fit import Fit
+from mi_toolkit.results.notes import solution_notes
 from mi_toolkit.results.scores import score_table
 from mi_toolkit.solution.contract import Solution
 
@@ -169,7 +170,7 @@ class ExploratoryFit(Fit):
                 "starts is shown; standard errors take it as given."
             )
         with suppress(InputError):  # where there is no theta view
-            own += wording.solution_notes(self.rotated)
+            own += solution_notes(self.rotated)
         return tuple(dict.fromkeys([*super().notes, *own]))
 
     @property

@@ -17,6 +17,7 @@ from mi_toolkit.model.identification import Named
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
+from mi_toolkit.results.notes import model_notes, solution_notes
 from mi_toolkit.results.options import Options
 from mi_toolkit.results.scores import score_table
 from mi_toolkit.solution.contract import Solution
@@ -74,8 +75,8 @@ class Fit(text.Printable):
     def notes(self) -> tuple[str, ...]:
         """What the toolkit did or found: rows left out, merged categories, Heywood cases."""
         solutions = dict.fromkeys(filter(None, (self.solution, self.moments)))
-        found = [note for each in solutions for note in (*each.estimator.notes, *wording.solution_notes(each))]
-        return (*self.data_notes, *wording.model_notes(self.solution), *found, *filter(None, [self.why_no_m2]))
+        found = [note for each in solutions for note in (*each.estimator.notes, *solution_notes(each))]
+        return (*self.data_notes, *model_notes(self.solution), *found, *filter(None, [self.why_no_m2]))
 
     @property
     def parameters(self) -> pd.DataFrame:

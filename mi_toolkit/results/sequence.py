@@ -12,6 +12,7 @@ from mi_toolkit.errors import ConvergenceError, InputError
 from mi_toolkit.model.table import Table
 from mi_toolkit.results import findings, rules, text, wording
 from mi_toolkit.results.fit import Fit
+from mi_toolkit.results.notes import solution_notes
 from mi_toolkit.results.options import Options
 from mi_toolkit.results.score_test import ScoreTests
 
@@ -179,7 +180,7 @@ class Sequence(text.Printable):
         return caption
 
     def _marked(self, level: str) -> str:
-        return level + "*" * (level in self.fits and bool(wording.solution_notes(self.fits[level].solution)))
+        return level + "*" * (level in self.fits and bool(solution_notes(self.fits[level].solution)))
 
     def _covariates_text(self) -> str:
         if (tests := self.score_tests) is None:

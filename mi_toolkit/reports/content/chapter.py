@@ -22,7 +22,6 @@ from mi_toolkit.reports.content.psychometrics import psychometric_methods, psych
 from mi_toolkit.reports.content.score_tests import score_test_part
 from mi_toolkit.reports.content.sequence import sequence_part
 from mi_toolkit.reports.document import Block, Code, Document, Paragraph, Points, Section
-from mi_toolkit.results import wording
 from mi_toolkit.results.alignment import Alignment
 from mi_toolkit.results.calibrated import CalibratedTest, CalibratedTests
 from mi_toolkit.results.comparable import ComparableGroups
@@ -32,6 +31,7 @@ from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.factor_counts import FactorCounts
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.means import MeanComparison
+from mi_toolkit.results.notes import solution_notes
 from mi_toolkit.results.partial import Partial
 from mi_toolkit.results.score_test import ScoreTest, ScoreTests
 from mi_toolkit.results.sequence import Sequence as SequenceResult
@@ -119,7 +119,7 @@ def _chapter(parts: list[Part]) -> Chapter:
             sections += psychometric_sections(summary, fit) + item_fit_sections(fit)
             opening += f" {psychometric_methods(fit)}"
             notes += summary.notes
-    if any(wording.solution_notes(each) for fit in fits for each in (fit.solution, fit.moments) if each):
+    if any(solution_notes(each) for fit in fits for each in (fit.solution, fit.moments) if each):
         findings.append(("Caution", "Some estimates lie at or beyond their boundary; the notes say which."))
     sections += [section for part in parts for section in part.sections]
     sections.append(Section("Notes", [Points([typeset(note) for note in dict.fromkeys(notes)])]))
