@@ -4,7 +4,6 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from mi_toolkit import progress
-from mi_toolkit.analyses.levels import fit_level, require_plain_model
 from mi_toolkit.analyses.problem import Problem
 from mi_toolkit.errors import ConvergenceError, InputError, listing
 from mi_toolkit.inference.alignment.estimates import Aligned, Configural, align
@@ -30,7 +29,7 @@ DELTA_NOTE = (
 def run_alignment(problem: Problem, origin: str = "auto", starts: int = STARTS, seed: int = 0) -> Alignment:
     table = problem.table
     require_alignable(table)
-    fit = fit_level(problem, "configural")
+    fit = problem.fit()
     progress.report("Aligning the groups")
     (values, tangent), factors, notes = _for_standard_factors(fit.view), [], []
     for f, name in enumerate(table.factors):
@@ -75,7 +74,7 @@ def _for_standard_factors(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
 
 def require_alignable(table: Table) -> None:
     """Refuse, before anything is fitted, a model that has no alignment."""
-    require_plain_model(table, "Alignment")
+    table.require_plain("Alignment")
     if crossing := [table.items[j] for j in np.flatnonzero(table.loads.sum(1) > 1)]:
         raise InputError(
             f"Alignment needs each item on one factor, but {listing(crossing)} load on several. Drop the "

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mi_toolkit import progress
-from mi_toolkit.analyses.levels import fit_level, require_plain_model
 from mi_toolkit.analyses.problem import Problem
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.inference.comparison import Test
@@ -24,7 +23,7 @@ Members = tuple[int, ...]
 
 def run_comparable(problem: Problem, limit: float, confirm: int) -> ComparableGroups:
     table, sizes = problem.table, problem.responses.sampling.sizes
-    require_plain_model(table, "The search for comparable groups")
+    table.require_plain("The search for comparable groups")
     if table.prior_list:
         raise InputError(
             "Comparable groups rest on each pair's likelihood-ratio test, and the priors of this "
@@ -32,7 +31,7 @@ def run_comparable(problem: Problem, limit: float, confirm: int) -> ComparableGr
             "or use a simpler item type."
         )
     exempt = read_free(table, problem.options.free, levels_for(table.structure.has_scales)["scalar"])
-    configural = fit_level(problem, "configural")
+    configural = problem.fit()
     tester = LikelihoodSubsets if configural.solution.estimator.likelihood else Subsets
     subsets, pairs = tester(configural.solution, exempt, problem.rough), np.transpose(np.triu_indices(len(sizes), 1))
     tests: dict[Members, Test] = dict(zip(map(tuple, pairs.tolist()), subsets.pairwise(pairs), strict=True))

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from mi_toolkit.analyses.alignment import run_alignment
-from mi_toolkit.analyses.levels import fit_level
 from mi_toolkit.analyses.partial import run_partial
 from mi_toolkit.analyses.problem import Problem
 from mi_toolkit.errors import ConvergenceError, InputError, listing
 from mi_toolkit.estimators import wlsmv
 from mi_toolkit.inference.estimates import mean_covariance, require_means
 from mi_toolkit.inference.sum_means import item_scores, sum_deviation, sum_means
+from mi_toolkit.model.constraints import LEVELS
 from mi_toolkit.results.alignment import Alignment
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.means import METHODS, Estimates, MeanComparison
@@ -46,7 +46,7 @@ def run_means(
                 result = partial or run_partial(problem, Criteria(), np.zeros(len(table.items), bool))
                 found += _latent(method, result.fit)
             else:
-                result = fit_level(problem, "scalar")
+                result = problem.fit(LEVELS["scalar"])
                 found += _latent(method, result)
             sources[method] = result
             notes += result.notes

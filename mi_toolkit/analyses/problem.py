@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import ConvergenceError
 from mi_toolkit.estimators.solve import Near, Outcome
-from mi_toolkit.model.constraints import Constraints, implied_by
+from mi_toolkit.model.constraints import Constraints, implied_by, read_free
 from mi_toolkit.model.direction import Sketch, backward_notes
 from mi_toolkit.model.identification import identify
 from mi_toolkit.model.model import Model
@@ -52,6 +52,13 @@ class Problem:
         spoken = any(modifier != 0 for modifier in self.table.structure.modifiers.values())
         parameterization = self.options.parameterization if spoken else "delta"
         return identify(self.table, Constraints(equal, exempt, self.reference, parameterization))
+
+    def fit(self, equal: frozenset[str] = frozenset(), free: Any = ()) -> Fit:
+        """One model, by default the configural one; raises if it does not converge."""
+        (fit,) = self.fits([self.model(equal, read_free(self.table, free, equal))])
+        if isinstance(fit, ConvergenceError):
+            raise fit
+        return fit
 
     def fits(self, models: Sequence[Model]) -> list[Fit | ConvergenceError]:
         """Fit each model, with its indices where the options ask for them."""

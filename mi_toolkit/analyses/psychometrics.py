@@ -14,7 +14,7 @@ from mi_toolkit.data.grouping import Names
 from mi_toolkit.data.prepare import ALL
 from mi_toolkit.data.routing import routing
 from mi_toolkit.errors import ConvergenceError, InputError, listing
-from mi_toolkit.estimators import ml, several_factors, wlsmv
+from mi_toolkit.estimators import marginal, wlsmv
 from mi_toolkit.estimators.polychoric import polychorics
 from mi_toolkit.inference.item_forms import item_forms
 from mi_toolkit.model.direction import Sketch, sketch
@@ -37,6 +37,7 @@ def scale_summary(fit: Fit, seed: int = 0) -> ScaleSummary:
     Raises `ConvergenceError` if the pooled model does not converge.
     """
     require_trait(fit.solution, "A scale's summary")
+    fit.solution.table.require_linear("A scale's summary")
     if isinstance(fit, ExploratoryFit):
         raise is_exploratory("A scale's summary")
     with serial_blas():
@@ -91,13 +92,13 @@ def pooled_fit(fit: Fit) -> Fit:
     table, start = Table(fit.solution.table.structure, responses), sketch(fit.solution.table, grouped).pooled
     estimate: Estimate = wlsmv.estimate
     if fit.solution.estimator.likelihood:
-        estimate = ml.estimate if len(table.factors) == 1 else partial(several_factors.estimate, seed=options.seed)
+        estimate = partial(marginal.estimate, seed=options.seed)
     moments = None if fit.moments is None else wlsmv.estimate
     problem = Problem(options, responses, table, Sketch(start, start[None]), 0, estimate, moments)
-    (pooled,) = problem.fits([problem.model(frozenset(), np.zeros(table.present.shape, bool))])
-    if isinstance(pooled, ConvergenceError):
-        raise ConvergenceError(str(pooled).replace("configural model", "pooled model"))
-    return pooled
+    try:
+        return problem.fit()
+    except ConvergenceError as error:
+        raise ConvergenceError(str(error).replace("configural model", "pooled model")) from None
 
 
 def _rough_correlations(fit: Fit) -> np.ndarray:

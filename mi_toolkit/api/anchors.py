@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from mi_toolkit.analyses.levels import fit_level
 from mi_toolkit.api.setup import read_options, set_up, working
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError, listing, one_of
@@ -95,7 +94,7 @@ def _configural(
             f"One group lacks {listing(lacking)}, or a category of it, so the difficulties do not compare. Leave such "
             "items out, or merge categories with Coding(merge=…)."
         )
-    fit = fit_level(problem, "configural")
+    fit = problem.fit()
     return fit, differences(fit.solution, fit.covariance)
 
 

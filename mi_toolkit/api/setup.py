@@ -13,17 +13,12 @@ from mi_toolkit import progress
 from mi_toolkit.analyses.problem import Estimate, Problem
 from mi_toolkit.data import checks
 from mi_toolkit.data.prepare import prepare
-from mi_toolkit.data.responses import Responses
 from mi_toolkit.data.routing import routing
-from mi_toolkit.errors import ConvergenceError, InputError
-from mi_toolkit.estimators import cml, ml, several_factors, wlsmv
-from mi_toolkit.estimators.factor_likelihood import is_sampled
-from mi_toolkit.estimators.solve import Near, Outcome
+from mi_toolkit.errors import InputError
+from mi_toolkit.estimators import cml, marginal, wlsmv
 from mi_toolkit.items.registry import ITEM_TYPES
-from mi_toolkit.model.constraints import read_free
-from mi_toolkit.model.direction import Sketch, sketch
+from mi_toolkit.model.direction import sketch
 from mi_toolkit.model.item_types import check_answers, with_priors, with_types
-from mi_toolkit.model.model import Model
 from mi_toolkit.model.restrictions import with_restrictions
 from mi_toolkit.model.structure import Structure, read_model
 from mi_toolkit.model.table import Table
@@ -34,7 +29,6 @@ from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.options import Options
 from mi_toolkit.solution.contract import no_trait, require_trait
 
-_NOT_RANDOM = "Only ML with more than three correlated factors draws random numbers. Leave seed= out."
 # The calls that take CML. Any other is refused, since it would read a trait that is only a placeholder.
 _WITHOUT_TRAIT = ("sequence", "compare", "wald", "score_test", "select_anchors", "dif_wald", "item_parameters")
 # The calls that take an exploratory fit: they read its rotated table, or show nothing that a rotation changes.
@@ -82,9 +76,9 @@ def set_up(data: pd.DataFrame, options: Options, indices: bool, order: Sequence[
     structure = with_priors(structure, options.priors, options.estimator)
     estimator = estimator_for(options, structure)
     if options.seed and estimator != "ml":
-        raise InputError(_NOT_RANDOM)
+        raise InputError(marginal.NOT_RANDOM)
     estimates: dict[str, Estimate] = {
-        "ml": partial(_marginal, options.seed),
+        "ml": partial(marginal.estimate, seed=options.seed),
         "wlsmv": wlsmv.estimate,
         "cml": cml.estimate,
     }
@@ -119,21 +113,8 @@ def set_up(data: pd.DataFrame, options: Options, indices: bool, order: Sequence[
     return Problem(options, responses, table, rough, reference, estimate, moments, tuple(remarks))
 
 
-def _marginal(
-    seed: int, responses: Responses, models: Sequence[Model], rough: Sketch, near: Near | None = None
-) -> list[Outcome]:
-    if seed and not is_sampled(models[0].table):
-        raise InputError(_NOT_RANDOM)
-    if len(models[0].table.factors) == 1 or not models[0].table.linear:
-        return ml.estimate(responses, models, rough, near)
-    return several_factors.estimate(responses, models, rough, near, seed)
-
-
 def fit_equal(problem: Problem, equal: frozenset[str]) -> Fit:
-    (result,) = problem.fits([problem.model(equal, read_free(problem.table, problem.options.free, equal))])
-    if isinstance(result, ConvergenceError):
-        raise result
-    return result
+    return problem.fit(equal, problem.options.free)
 
 
 def estimator_for(options: Options, structure: Structure) -> str:

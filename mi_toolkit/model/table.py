@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from mi_toolkit.data.responses import Responses
-from mi_toolkit.errors import InputError, closest
+from mi_toolkit.errors import InputError, closest, listing
 from mi_toolkit.items.bank import Bank
 from mi_toolkit.items.types import Shape
 from mi_toolkit.model.structure import FREE, Key, Structure
@@ -240,6 +240,15 @@ class Table:
             raise InputError(
                 f"{what} needs items that are linear in the factors. {_NONLINEAR} has its parameters, EAP scores, "
                 "mi.sequence, mi.compare and mi.wald."
+            )
+
+    def require_plain(self, analysis: str) -> None:
+        """Refuse fixed values, labels and bounds, and items that are not linear in the factors."""
+        self.require_linear(analysis)
+        if stated := ["".join(key) for key in (*self.structure.modifiers, *self.structure.bounds)]:
+            raise InputError(
+                f"{analysis} starts from the configural model, with nothing fixed or held equal. Remove the values and "
+                f"labels of {listing(stated)} from the model text, and leave constraints= out."
             )
 
     def require_scales(self, what: str) -> None:

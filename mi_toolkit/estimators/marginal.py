@@ -1,0 +1,24 @@
+"""Marginal ML for any model: on nodes that all respondents share, or on each answer pattern's own."""
+
+from collections.abc import Sequence
+
+from mi_toolkit.data.responses import Responses
+from mi_toolkit.errors import InputError
+from mi_toolkit.estimators import ml, several_factors
+from mi_toolkit.estimators.factor_likelihood import is_sampled
+from mi_toolkit.estimators.solve import Near, Outcome
+from mi_toolkit.model.direction import Sketch
+from mi_toolkit.model.model import Model
+
+NOT_RANDOM = "Only ML with more than three correlated factors draws random numbers. Leave seed= out."
+
+
+def estimate(
+    responses: Responses, models: Sequence[Model], rough: Sketch, near: Near | None = None, seed: int = 0
+) -> list[Outcome]:
+    table = models[0].table
+    if seed and not is_sampled(table):
+        raise InputError(NOT_RANDOM)
+    if len(table.factors) == 1 or not table.linear:
+        return ml.estimate(responses, models, rough, near)
+    return several_factors.estimate(responses, models, rough, near, seed)
