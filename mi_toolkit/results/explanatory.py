@@ -16,6 +16,7 @@ from mi_toolkit.inference.explanatory import ExplanatoryCovariance, design_of
 from mi_toolkit.inference.indices import information_criteria
 from mi_toolkit.model.explanatory import Explanatory
 from mi_toolkit.model.identification import Named
+from mi_toolkit.model.model import Model
 from mi_toolkit.model.regressions import Regressions, Request
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.numerics.threads import serial_blas
@@ -65,12 +66,8 @@ class ExplanatoryFit(Fit):
         return "ml"
 
     @property
-    def groups(self) -> tuple[Any, ...]:
-        return self.responses.groups.labels
-
-    @property
-    def reference(self) -> Any:
-        return self.groups[self._model.constraints.reference]
+    def measurement(self) -> Model:
+        return self._model.measurement
 
     @property
     def responses(self) -> Responses:
@@ -101,10 +98,6 @@ class ExplanatoryFit(Fit):
             )
         means.attrs["high_score"] = next(note for note in self.data_notes if note.startswith("A high "))
         return means
-
-    @property
-    def has_means(self) -> bool:
-        return len(self.groups) > 1 and not estimates.without_means(self._model.measurement).any()
 
     @property
     def coefficients(self) -> pd.DataFrame:

@@ -275,11 +275,10 @@ class ExploratoryFit(Fit):
             text.table([title, *frame.columns], [[str(name), *map(text.number, row)] for name, row in frame.iterrows()])
             for title, frame in tables.items()
         )
-        means = grouped and not estimates.without_means(self.solution.model).any()
         return text.join(
             f"{loading}\n{text.paragraph(self.rotation_sentence)}",
             *correlation,
-            super()._estimates_text() if means else "",
+            super()._estimates_text() if self.has_means else "",
             text.section("The factors", self.findings),
         )
 

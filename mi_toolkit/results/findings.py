@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from mi_toolkit.errors import listing
-from mi_toolkit.inference.estimates import without_means
 from mi_toolkit.results.fit import Fit, fit_phrase
 from mi_toolkit.results.rules import Limits, climb, retained
 from mi_toolkit.results.text import p_phrase
@@ -88,7 +87,7 @@ def _permits(fit: Fit) -> str:
     if fit.level == "scalar" and fit.estimator == "cml":
         sums = "Sum scores of the items that are held equal may be compared across groups"
         return f'{sums}. CML gives no latent means; estimator="ml" does.'
-    if fit.level in ("scalar", "strict") and without_means(model).any():
+    if fit.level in ("scalar", "strict") and not fit.has_means:
         return "Too few items link the groups to identify latent means, so they may not be compared."
     if (
         fit.level != "configural"

@@ -14,6 +14,7 @@ from mi_toolkit.inference import estimates, m2
 from mi_toolkit.inference.covariance import Covariance
 from mi_toolkit.inference.indices import fit_indices, group_indices, information_criteria, pattern_test, srmr
 from mi_toolkit.model.identification import Named
+from mi_toolkit.model.model import Model
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
@@ -46,15 +47,25 @@ class Fit(text.Printable):
 
     @property
     def groups(self) -> tuple[Any, ...]:
-        return self.solution.table.groups.labels
+        return self.responses.groups.labels
 
     @property
     def reference(self) -> Any:
-        return self.groups[self.solution.model.constraints.reference]
+        return self.groups[self.measurement.constraints.reference]
 
     @property
     def responses(self) -> Responses:
         return self.solution.responses
+
+    @property
+    def measurement(self) -> Model:
+        """The identified model, without any predictors."""
+        return self.solution.model
+
+    @property
+    def has_means(self) -> bool:
+        """Whether there are groups, and the model puts their latent means on one scale."""
+        return len(self.groups) > 1 and not estimates.without_means(self.measurement).any()
 
     @property
     def chi2_source(self) -> str | None:
@@ -261,7 +272,7 @@ class Fit(text.Printable):
 
     def _estimates_text(self) -> str:
         solution = self.solution
-        if len(self.groups) > 1 and not estimates.without_means(solution.model).any():
+        if self.has_means:
             return means_text(self.means)
         table, loadings = solution.table, solution.standardized[:, solution.table.loadings]
         ranges = [loadings[table.present[:, k], k] for k in table.loadings]

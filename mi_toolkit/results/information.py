@@ -9,7 +9,6 @@ import pandas as pd
 
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError, listing
-from mi_toolkit.inference.estimates import without_means
 from mi_toolkit.inference.information import item_information, standard_errors
 from mi_toolkit.results import text, wording
 from mi_toolkit.results.effects import find_item
@@ -70,7 +69,7 @@ class Information(text.Printable):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        apart = len(self.fit.groups) > 1 and without_means(self.fit.solution.model).any()
+        apart = len(self.fit.groups) > 1 and not self.fit.has_means
         return ("This level does not identify means, so each group's factors are on their own scale.",) * bool(apart)
 
     def plot_surfaces(self, items: Any = None, group: Any = None, factors: Any = None) -> "Figure":

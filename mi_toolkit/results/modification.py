@@ -9,7 +9,7 @@ import pandas as pd
 
 from mi_toolkit.errors import InputError
 from mi_toolkit.inference.effects import Effects
-from mi_toolkit.inference.estimates import by_group_and_factor, by_group_and_parameter, require_means, without_means
+from mi_toolkit.inference.estimates import by_group_and_factor, by_group_and_parameter, require_means
 from mi_toolkit.inference.expected import Expected
 from mi_toolkit.inference.modification import Modifications
 from mi_toolkit.inference.p_values import false_discovery
@@ -46,7 +46,7 @@ class ModificationIndices(text.Printable):
         """
         tests, effects = self.source.cells, self._effects
         columns = {"chi2": tests.chi2, "df": tests.df, "p": tests.p, "p_adjusted": false_discovery(tests.p)}
-        if self._has_means:
+        if self.fit.has_means:
             factor = main_factors(self.fit)
             expected = {"epc": effects.shift, "effect": effects.dmacs, "signed": effects.signed}
             expected |= {
@@ -88,7 +88,7 @@ class ModificationIndices(text.Printable):
             f"{len(passing):,} of {table['p'].count():,} item x group cells differ from the other groups at a false "
             f"discovery rate of {Criteria.alpha:g}."
         ]
-        if self._has_means and passing["effect"].count():
+        if self.fit.has_means and passing["effect"].count():
             worst, moving = (passing.loc[passing[name].abs().idxmax()] for name in ("effect", "epc_interest"))
             found += [
                 f"Of these, {self._flagged.sum():,} would have a dMACS of at least {Criteria.min_effect:g}. The "
@@ -101,7 +101,7 @@ class ModificationIndices(text.Printable):
     @property
     def notes(self) -> tuple[str, ...]:
         notes, untested = [_ONE_AT_A_TIME], (self.source.cells.df > 0) & np.isnan(self.source.cells.p)
-        if not self._has_means:
+        if not self.fit.has_means:
             notes.append(
                 f"The {self.fit.level} model has no latent means, so there are no effect sizes or EPC-interest."
             )
@@ -139,10 +139,6 @@ class ModificationIndices(text.Printable):
         return by_group_and_parameter(table, numbers, shown, [table.keys[column] for column in columns])
 
     @property
-    def _has_means(self) -> bool:
-        return not without_means(self.fit.solution.model).any()
-
-    @property
     def _stays_linked(self) -> np.ndarray:
         """(G, J) False for a group's last anchor of a factor, without which its mean is not identified."""
         table, constraints = self.fit.solution.table, self.fit.solution.model.constraints
@@ -160,7 +156,7 @@ class ModificationIndices(text.Printable):
             f"Modification indices of the {self.fit.level} model: {wording.sample_phrase(responses)}. "
             f"{wording.design_sentence(responses)}"
         )
-        expected = {"epc": "EPC", "effect": "dMACS", "epc_interest": "Mean moves"} if self._has_means else {}
+        expected = {"epc": "EPC", "effect": "dMACS", "epc_interest": "Mean moves"} if self.fit.has_means else {}
         rows = [
             [
                 row["item"],

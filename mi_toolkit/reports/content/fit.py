@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from mi_toolkit.inference.estimates import without_means
 from mi_toolkit.model.constraints import LEVELS
 from mi_toolkit.reports.content.calls import Script
-from mi_toolkit.reports.content.methods import estimator, measurement
+from mi_toolkit.reports.content.methods import estimator
 from mi_toolkit.reports.content.part import Part, headed, high_score, joined, pages, series, share, stubs, typeset
 from mi_toolkit.reports.document import Block, Figure, Paragraph, Section, Table
 from mi_toolkit.results.fit import Fit, fit_phrase
@@ -30,7 +29,7 @@ def fit_part(fit: Fit, script: Script) -> Part:
     blocks: list[Block] = [indices_table({fit.level if grouped else "one group": fit}, f"Fit of the {model}")]
     if grouped:
         blocks += own_fit_blocks(fit)
-    if has_means(fit):
+    if fit.has_means:
         findings.append(
             ("Means", f"{means_sentence(fit.means, fit.reference)} This takes the model's equalities for granted.")
         )
@@ -67,20 +66,16 @@ def fit_call(fit: Fit, script: Script) -> str:
 
 def equalities(fit: Fit) -> dict[str, Any]:
     """The fit's `level=` or `equal=`."""
-    equal = measurement(fit).constraints.equal
+    equal = fit.measurement.constraints.equal
     own: dict[str, Any] = {} if not equal else {"level": fit.level} if fit.level in LEVELS else {"equal": equal}
     if "equal" in own and not fit.options.has_scales:  # these follow from the others, and cannot be asked for
         own["equal"] = equal - {"intercepts", "residuals"}
     return own
 
 
-def has_means(fit: Fit) -> bool:
-    return len(fit.groups) > 1 and not without_means(fit.solution.model).any()
-
-
 def exemptions(fit: Fit) -> str:
     """What `free=` took out of the equalities, if anything."""
-    table, constraints = measurement(fit).table, measurement(fit).constraints
+    table, constraints = fit.measurement.table, fit.measurement.constraints
     exempt = (constraints.exempt & np.isin(table.kind, list(constraints.equal))).any(0)
     names = dict.fromkeys(
         table.items[table.item[k]] if table.item[k] >= 0 else table.names[k] for k in exempt.nonzero()[0]

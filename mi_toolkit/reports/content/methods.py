@@ -7,10 +7,8 @@ from collections.abc import Mapping, Sequence
 from mi_toolkit import __version__
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.data.responses import Responses
-from mi_toolkit.model.model import Model
 from mi_toolkit.reports.content.part import Part, counted, joined
 from mi_toolkit.results import wording
-from mi_toolkit.results.explanatory import ExplanatoryFit
 from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.fit import Fit
 
@@ -37,7 +35,7 @@ def model_paragraph(parts: Sequence[Part]) -> str:
     used = {fit.estimator for fit in fits} | {fit.moments.estimator.name for fit in fits if fit.moments is not None}
     metrics = dict.fromkeys(part.options.parameterization for part in parts)
     structures = dict.fromkeys(map(_structure, fits))
-    titles = dict.fromkeys(f"{each.title} model" for fit in fits for each in measurement(fit).table.types)
+    titles = dict.fromkeys(f"{each.title} model" for fit in fits for each in fit.measurement.table.types)
     probit = all(part.options.has_scales for part in parts)
     sentences = [
         f"The {len(responses.items)} items were analysed as ordered categories with the probit graded response model "
@@ -62,11 +60,6 @@ def model_paragraph(parts: Sequence[Part]) -> str:
     return " ".join(sentences)
 
 
-def measurement(fit: Fit) -> Model:
-    """The fit's model, without any predictors."""
-    return fit.explained.units.model.measurement if isinstance(fit, ExplanatoryFit) else fit.solution.model
-
-
 def estimator(fit: Fit) -> str:
     return wording.ESTIMATORS[fit.estimator]
 
@@ -78,7 +71,7 @@ def software() -> str:
 
 
 def _structure(fit: Fit) -> str:
-    structure = measurement(fit).table.structure
+    structure = fit.measurement.table.structure
     factors = structure.factors
     if isinstance(fit, ExploratoryFit):
         return counted(len(factors), "exploratory factor")

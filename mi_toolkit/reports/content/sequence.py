@@ -35,7 +35,7 @@ def sequence_part(sequence: Sequence, script: Script) -> Part:
     if len(set(sequence.retained.values())) == 1:  # what the level permits need not be said twice
         fit = f"{fit.partition('. ')[0]}."
     linked = [sequence.fits[level] for level in ("scalar", "strict") if level in sequence.fits]
-    linked = [each for each in linked if fits.has_means(each)]
+    linked = [each for each in linked if each.has_means]
     findings = [
         ("In short", _verdict(sequence, linked)),
         ("Tests", test),
