@@ -5,6 +5,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from mi_toolkit import interrupts
@@ -36,7 +37,7 @@ def check_path(path: str | os.PathLike[str]) -> Path:
             raise InputError(f"There is no folder {str(folder)!r} for the report. Create it, or choose another.")
         if target.is_dir():
             raise InputError(f"{str(path)!r} is a folder. Give the report another name.")
-        if target.exists():
+        with suppress(FileNotFoundError):  # exists() would hide a name that is too long, from Python 3.14 on
             target.open("r+b").close()
         tempfile.TemporaryFile(dir=folder).close()
     except (OSError, ValueError) as error:
