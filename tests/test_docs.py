@@ -1,26 +1,113 @@
-"""The manual's Python examples run as they stand, and its links lead somewhere."""
+"""Every code block in the manual runs as it stands, its long commands are understood, and its links lead somewhere.
 
+| fence | what is done with it |
+|---|---|
+| `python` | run, after the page's earlier blocks |
+| `sh` | run by bash, beside the files of tests/manual.py. `.ci/run` runs the README's, which install and test |
+| `text` | its lines must be among those that the block before it printed, in order |
+| `math` | a formula |
+
+A command that takes minutes or needs R is given as inline code.
+"""
+
+import argparse
+import os
 import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These examples read survey files of the reader's own.
-RUNNABLE = [page for page in PAGES if page.name != "files.md" and "```python" in page.read_text(encoding="utf-8")]
+from tests.manual import PAGES, ROOT, blocks, inline_code, make_files
+
+TEXTS = {str(page.relative_to(ROOT)): page.read_text(encoding="utf-8") for page in PAGES}
+SCRIPTS = sorted({code for text in TEXTS.values() for code in inline_code(text) if re.match(r"python \S", code)})
 
 
-@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text(encoding="utf-8")):
-        exec(compile(block, page.name, "exec"), names)
-    assert "mi" in names
+def not_run(text):
+    """The first lines of the blocks that nothing would run or check."""
+    found = blocks(text)
+    return [
+        block.line
+        for before, block in zip([None, *found], found, strict=False)
+        if block.kind not in ("python", "sh", "math")
+        and not (block.kind == "text" and before and before.kind in ("python", "sh"))
+    ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def shell(command):
+    if not shutil.which("bash") or sys.platform == "win32":
+        pytest.skip("needs bash")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    run = subprocess.run(["bash", "-ec", command], env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert run.returncode == 0, f"{command}\n{run.stderr}"
+    return run.stdout
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    make_files(folder := tmp_path_factory.mktemp("files"))
+    return folder
+
+
+@pytest.mark.parametrize("page", TEXTS)
+def test_every_block_is_of_a_kind_that_is_run(page):
+    assert not_run(TEXTS[page]) == [], f"{page} has blocks at these lines that are not {__doc__}"
+
+
+@pytest.mark.parametrize("block", ["    ls", "```\nls\n```", "~~~r\n1\n~~~", "```text\n1\n```", "- a\n\n      ls"])
+def test_other_blocks_are_noticed(block):
+    assert len(not_run(block)) == 1
+
+
+@pytest.mark.parametrize("page", [page for page, text in TEXTS.items() if {b.kind for b in blocks(text)} - {"math"}])
+def test_examples_run(page, files, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "work", symlinks=True))
+    found, names, printed = blocks(TEXTS[page]), {}, ""
+    if page == "README.md":
+        first, tests = (block for block in found if block.kind == "sh")
+        assert "pytest" in tests.text
+        found.remove(tests)
+    for block in found:
+        if block.kind == "python":
+            exec(compile("\n" * block.line + block.text, ROOT / page, "exec"), names)
+            printed = capsys.readouterr().out
+        elif block.kind == "sh":
+            installed = page == "README.md" and block is first
+            printed = shell(block.text.rpartition(".venv/bin/")[2] if installed else block.text)
+        elif block.kind == "text":
+            lines = iter(printed.splitlines())
+            assert [line for line in block.text.splitlines() if line and line not in lines] == []
+
+
+@pytest.mark.parametrize("command", SCRIPTS)
+def test_a_script_that_is_too_long_to_run_loads_and_takes_its_arguments(command, monkeypatch):
+    words = shlex.split(command)[1:]
+    if words[:2] == ["-m", "pytest"]:
+        assert all((ROOT / word.split("::")[0]).exists() for word in words if word.startswith("tests"))
+        return
+    script, *arguments = [words[1].replace(".", "/") + ".py", *words[2:]] if words[0] == "-m" else words
+    monkeypatch.syspath_prepend((ROOT / script).parent)
+    monkeypatch.setattr(sys, "argv", [script, *arguments])
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    if "parse_args(" not in (ROOT / script).read_text(encoding="utf-8"):
+        runpy.run_path(str(ROOT / script))
+        assert all(map(str.isdigit, arguments))  # seeds, or a number of samples
+        return
+
+    def parse_and_stop(parser):
+        sys.exit(f"not known: {parser.parse_known_args()[1]}")
+
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_and_stop)
+    with pytest.raises(SystemExit, match=r"not known: \[\]"):
+        runpy.run_path(str(ROOT / script), run_name="__main__")
+
+
+@pytest.mark.parametrize("page", TEXTS)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", TEXTS[page])
+    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
