@@ -19,12 +19,19 @@ LIMITS = {
 def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_data_flags(parser)
     shared.add_fitting_flags(parser)
-    add = parser.add_argument_group("sequence").add_argument
+    add = add_sequence_flags(parser).add_argument
+    add("--seed", type=int, metavar="N", help="for ML with more than three correlated factors (0)")
+
+
+def add_sequence_flags(parser: argparse.ArgumentParser) -> Any:
+    """The group of flags that `study` has too."""
+    group = parser.add_argument_group("sequence")
+    add = group.add_argument
     add("--levels", type=shared.names, metavar="A,B", help="of strict, scalar, metric, threshold, configural")
     add("--covariates", type=shared.names, metavar="A,B", help="columns along which to test the scalar fit")
-    add("--seed", type=int, metavar="N", help="for ML with more than three correlated factors (0)")
     for name, meaning in LIMITS.items():
         add("--" + name.replace("_", "-"), type=float, metavar="X", help=meaning)
+    return group
 
 
 def run(flags: argparse.Namespace) -> "mi.Sequence":

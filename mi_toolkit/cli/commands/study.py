@@ -24,11 +24,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--formats", type=shared.names, metavar="A,B", help="of html (default), docx, xlsx, md, tex")
     add("--title", metavar="TEXT", help="the overview's heading")
     add("--jobs", type=int, metavar="N", help="scales to run at once; -1 for one on each core")
-    add = parser.add_argument_group("sequence").add_argument
-    add("--levels", type=shared.names, metavar="A,B", help="of strict, scalar, metric, threshold, configural")
-    add("--covariates", type=shared.names, metavar="A,B", help="columns along which to test each scalar fit")
-    for name, meaning in sequence.LIMITS.items():
-        add("--" + name.replace("_", "-"), type=float, metavar="X", help=meaning)
+    sequence.add_sequence_flags(parser)
 
 
 def run(flags: argparse.Namespace) -> "Study":
