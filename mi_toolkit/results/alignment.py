@@ -14,6 +14,7 @@ from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
 from mi_toolkit.results.arguments import require_whole
 from mi_toolkit.results.configural import FromConfigural
+from mi_toolkit.results.fit import means_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -182,17 +183,14 @@ class Alignment(FromConfigural):
             return tables.parameter_table(self.configural.solution.table, self.factors)
 
     def __str__(self) -> str:
-        responses, means = self.configural.solution.responses, self.means
+        responses = self.configural.responses
         heading = (
             f"Alignment {self.metric}: {wording.sample_phrase(responses)}. Configural "
             f"model by {wording.ESTIMATORS[self.configural.estimator]}. {wording.design_sentence(responses)}"
         )
-        rows = [[str(group), factor, *map(text.number, numbers)] for group, factor, *numbers in means.to_numpy()]
         return text.join(
             text.paragraph(heading),
-            text.table(["Group", "Factor", "Mean", "SE", "Variance", "SE", "Centred", "SE"], rows, left=2)
-            + "\n"
-            + text.paragraph(means.attrs["high_score"]),
+            means_text(self.means),
             text.table(*self.parameter_rows()),
             text.section("Findings", self.findings),
             text.section("Notes", self.notes),
