@@ -45,6 +45,13 @@ def gram_root(gram: np.ndarray) -> np.ndarray:
     return np.triu(factor[:rank])[:, np.argsort(pivots)] * scale
 
 
+def inverse_root(gram: np.ndarray) -> np.ndarray:
+    """R with `R R'` a generalized inverse of the Gram matrices (…, k, k); a zero column for each missing rank."""
+    scaled, scale = unit_diagonal(gram)
+    values, vectors = np.linalg.eigh(scaled)
+    return vectors / np.sqrt(np.where(values > 1e-9, values, np.inf))[..., None, :] / scale[..., :, None]
+
+
 def positive_definite(matrices: np.ndarray) -> np.ndarray:
     """The matrices (G, m, m), with the eigenvalues of those that are not positive definite made positive."""
     mended = matrices.copy()

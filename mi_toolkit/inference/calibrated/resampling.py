@@ -15,7 +15,7 @@ from mi_toolkit.inference.score.covariate import Covariate
 from mi_toolkit.inference.score.items import ItemOutcome, Tested, peak
 from mi_toolkit.inference.score.process import Outcome
 from mi_toolkit.inference.score.statistics import Statistic
-from mi_toolkit.inference.score.sums import inverse_root
+from mi_toolkit.numerics.rank import inverse_root
 
 FEWEST = 20  # respondents to test an item on
 KINDS = ("slopes", "difficulties")

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from mi_toolkit.inference.calibrated.bank import Bank
-from mi_toolkit.inference.score.sums import inverse_root
+from mi_toolkit.numerics.rank import inverse_root
 
 ANSWERS_PER_TERM = 15
 

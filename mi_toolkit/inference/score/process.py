@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mi_toolkit.inference.score.statistics import Statistic
-from mi_toolkit.inference.score.sums import Sums, inverse_root
-from mi_toolkit.numerics.rank import unit_diagonal
+from mi_toolkit.inference.score.sums import Sums
+from mi_toolkit.numerics.rank import inverse_root, unit_diagonal
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from mi_toolkit.data.sampling import Sampling
 from mi_toolkit.inference.score.signs import Buckets
 from mi_toolkit.inference.score.source import Source
 from mi_toolkit.numerics.memory import require_memory
-from mi_toolkit.numerics.rank import unit_diagonal
+from mi_toolkit.numerics.rank import inverse_root
 from mi_toolkit.numerics.threads import threaded
 
 _ROWS = 8192
@@ -92,13 +92,6 @@ def collect(source: Source, bins: np.ndarray, buckets: Buckets, within_groups: b
         return Sums(group, np.bincount(bins[rows], weight, count), totals, compact, slots, information, squares)
 
     return threaded(summarise, groups)
-
-
-def inverse_root(gram: np.ndarray) -> np.ndarray:
-    """R with `R R'` a generalized inverse of the Gram matrices (…, k, k); a zero column for each missing rank."""
-    scaled, scale = unit_diagonal(gram)
-    values, vectors = np.linalg.eigh(scaled)
-    return vectors / np.sqrt(np.where(values > 1e-9, values, np.inf))[..., None, :] / scale[..., :, None]
 
 
 def _centring_leverage(sampling: Sampling, rows: np.ndarray) -> float:
