@@ -12,6 +12,7 @@ from mi_toolkit.estimators import wlsmv
 from mi_toolkit.inference.estimates import mean_covariance, require_means
 from mi_toolkit.inference.sum_means import item_scores, sum_deviation, sum_means
 from mi_toolkit.model.constraints import LEVELS
+from mi_toolkit.model.direction import sum_score_signs
 from mi_toolkit.results.alignment import Alignment
 from mi_toolkit.results.fit import Fit
 from mi_toolkit.results.means import METHODS, Estimates, MeanComparison
@@ -62,7 +63,7 @@ def run_means(
 def _sums(problem: Problem, notes: list[str]) -> list[Estimates]:
     """Sum scores in units of their standard deviation in the reference group, as the latent means are."""
     table, responses, found = problem.table, problem.responses, []
-    signs = np.sign(table.loading_matrix(problem.rough.groups).sum(0))
+    signs = sum_score_signs(table, problem.rough.groups)
     for f, factor in enumerate(table.factors):
         groups = np.flatnonzero(table.present[:, table.means[f]])
         common = table.loads[:, f] & responses.asked[groups].all(0)

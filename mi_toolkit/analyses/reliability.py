@@ -10,6 +10,7 @@ from mi_toolkit.data.moments import centred_scores, square
 from mi_toolkit.estimators import joint_scores
 from mi_toolkit.estimators.factor_scores import patterns_of, posterior_moments
 from mi_toolkit.model.composites import on_composites
+from mi_toolkit.model.direction import sum_score_signs
 from mi_toolkit.model.implied import residual_shares, statistics
 from mi_toolkit.model.mixes import composite_correlations, mixes
 from mi_toolkit.numerics import mehler
@@ -72,9 +73,9 @@ def alphas(solution: Solution) -> pd.Series:
 
 
 def item_signs(solution: Solution) -> np.ndarray:
-    """(J, F) the sign of each loading over all groups, so that every group's sum score is the same sum."""
+    """(J, F) ±1 for each item of a factor, the way that it counts in the sum score."""
     table = solution.table
-    return np.where(table.loading_matrix(solution.standardized).sum(0) < 0, -1, 1) * table.loads
+    return np.where(sum_score_signs(table, solution.standardized) < 0, -1, 1) * table.loads
 
 
 def implied_correlations(solution: Solution) -> np.ndarray:

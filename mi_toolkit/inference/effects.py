@@ -13,6 +13,7 @@ from mi_toolkit.data.responses import Responses
 from mi_toolkit.items.types import LOADING_LIMIT
 from mi_toolkit.model.cells import by_item, held_cells
 from mi_toolkit.model.composites import on_composites
+from mi_toolkit.model.direction import sum_score_signs
 from mi_toolkit.model.implied import communalities, residual_shares, standardize
 from mi_toolkit.model.mixes import mixes
 from mi_toolkit.model.table import Table
@@ -85,7 +86,7 @@ def scale_effects(solution: Solution, own: np.ndarray, common: np.ndarray) -> tu
     Items that load negatively are reversed. The sum's SD is the model's, pooled within groups.
     """
     table, sizes = solution.table, solution.responses.sampling.sizes
-    keys = np.sign(table.loading_matrix(solution.standardized).sum(0))
+    keys = sum_score_signs(table, solution.standardized)
     found = np.zeros((3, len(own), len(table.factors)))
     for f, key in enumerate(keys.T):
         curves = [factor_curves(solution, each, f, _RULE.nodes) for each in (own, common)]

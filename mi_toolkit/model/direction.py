@@ -175,6 +175,23 @@ def rescale_factor(table: Table, values: np.ndarray, factor: int, unit: np.ndarr
     return values * unit[:, None] ** powers
 
 
+def sum_score_signs(table: Table, standardized: np.ndarray) -> np.ndarray:
+    """(J, F) ±1 where an item counts as it is or in reverse in a factor's sum score, the same in all groups; else 0.
+
+    That is the sign of its loading. But an item on several factors can load against one of them and still rise with
+    its other items, as is common on specific factors. There the signs are those of the first principal axis of `ΛΦΛ'`.
+    """
+    loadings = table.loading_matrix(standardized)
+    totals = loadings.sum(0)
+    signs = np.sign(totals)
+    for f in np.flatnonzero(table.loads[table.crossing].any(0)):
+        if (members := signs[:, f] != 0).any():
+            own = loadings[:, members]
+            axis = np.linalg.eigh((own @ table.correlation_matrix(standardized) @ own.mT).sum(0))[1][:, -1]
+            signs[members, f] = _sign(axis) * _sign(axis @ totals[members, f])
+    return signs
+
+
 def runs_backwards(table: Table, rough: Sketch) -> np.ndarray:
     """(G, loadings) whether a group's loading points against the pooled one.
 
