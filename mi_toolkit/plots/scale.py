@@ -46,7 +46,7 @@ def plot_item_person_map(persons: pd.DataFrame, thresholds: pd.DataFrame) -> Fig
             axes.text(x, y, str(step), ha="center", va="center_baseline", color="white", size=30 * row, in_layout=False)
         axes.set_yticks([-0.9 - above / 2, *range(len(items))], ["Respondents", *map(str, items)])
         beyond = f"; a triangle lies beyond ±{FARTHEST:g}" * bool((np.abs(places) > FARTHEST).any())
-        axes.set(xlabel=f"Trait level, in standard deviations{beyond}", ylim=(len(items) - 0.3, -0.9 - above))
+        axes.set(xlabel=f"Trait level{beyond}", ylim=(len(items) - 0.3, -0.9 - above))
         axes.use_sticky_edges = False
         axes.tick_params(left=False)
         axes.spines["left"].set_visible(False)

@@ -30,6 +30,8 @@ class Script:
     def call(self, function: str, options: Options, **own: Any) -> str:
         """`mi.function(data, …)` with the call's `own` keywords and the options that are not at their defaults."""
         shared = changed(options)
+        if not options.has_scales:  # such items have only one, which the set-up filled in
+            shared.pop("parameterization", None)
         for name in ("model", "design", "coding"):
             if name in shared:
                 if (source := literal(shared[name])) not in self.settings:

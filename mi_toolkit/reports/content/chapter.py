@@ -88,7 +88,7 @@ def _parts(results: Sequence[Any], script: Script) -> Iterator[Part]:
     for result in results:
         if type(result) not in KINDS:
             raise InputError(
-                f"mi.report cannot show a {type(result).__name__}. It takes the result of mi.sequence, mi.fit, "
+                f"mi.report cannot show this {type(result).__name__}. It takes the result of mi.sequence, mi.fit, "
                 "mi.score_test, mi.calibrated_test, mi.partial, mi.align, mi.comparable_groups, mi.compare_means or "
                 "mi.compare_factors, or a list of these."
             )

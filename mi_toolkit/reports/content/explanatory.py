@@ -103,7 +103,8 @@ def _methods(fit: ExplanatoryFit) -> str:
 
 
 def _call(fit: ExplanatoryFit, script: Script) -> str:
-    request, options, own = fit.request, fit.options, fits.equalities(fit)
+    request, own = fit.request, fits.equalities(fit)
+    options = replace(fit.options, estimator="auto", parameterization="delta")  # predictors imply ML and theta
     if request.equal:
         own["equal"] = own.get("equal", frozenset()) | request.equal
     if request.lines:

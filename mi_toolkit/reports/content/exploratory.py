@@ -39,7 +39,8 @@ def factor_blocks(fit: ExploratoryFit, model: str) -> list[Block]:
     marked = {}
     for name, salient in zip(names, fit.salient.T, strict=True):
         # Headings in pairs, so that a factor may have any name.
-        marked[name, "Loading"], columns[name, "Loading"] = salient, loadings[name].to_numpy()
+        heading = ("Loading", name) if grouped else (name, "Loading")
+        marked[heading], columns[heading] = salient, loadings[name].to_numpy()
         if not grouped:
             columns[name, "SE"] = fit.loadings_se[name].to_numpy()
     columns["Communality"] = common.to_numpy()
@@ -83,7 +84,8 @@ def counts_part(counts: FactorCounts, script: Script) -> Part:
         ),
         Table("Steps between the models", headed(table, first | steps), _symbols(counts.caption) + blank, fits.FORMATS),
     ]
-    methods = f"Exploratory models were fitted with {joined(list(counts), 20)} factors. {_symbols(counts.caption)}"
+    how = _symbols(counts.caption).replace("All columns: ", "They were estimated by ")
+    methods = f"Exploratory models were fitted with {joined(list(counts), 20)} factors. {how}"
     if "parallel" in counts.suggested:
         blocks.append(plot("Parallel analysis", "scale.plot_scree", counts.eigenvalues))
         methods += " Parallel analysis (Horn, 1965) used the 95th percentile of the eigenvalues of unrelated items."

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from mi_toolkit import __version__
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.data.responses import Responses
+from mi_toolkit.model.terms import term_name
 from mi_toolkit.reports.content.part import Part, counted, joined
 from mi_toolkit.results import wording
 from mi_toolkit.results.exploratory import ExploratoryFit
@@ -78,6 +79,8 @@ def _structure(fit: Fit) -> str:
     parts = ["one factor" if len(factors) == 1 else f"{len(factors)} factors ({joined(factors)})"]
     if pairs := [f"{structure.items[j]} with {structure.items[k]}" for j, k in structure.covariances]:
         parts.append(f"{counted(len(pairs), 'residual covariance')} ({joined(pairs)})")
+    if terms := dict.fromkeys(term_name(powers, factors) for _, powers in structure.terms):
+        parts.append(f"loadings on {joined(list(terms))}")
     if structure.specific:
         parts.append(f"{joined(structure.specific)} as specific to some items of a larger factor")
     implied = {key for key, value in structure.modifiers.items() if value == 0 and set(key) & set(structure.specific)}

@@ -1,5 +1,6 @@
 """Dimensionality, the pooled model and reliability."""
 
+import numpy as np
 import pandas as pd
 
 from mi_toolkit.reports.content.methods import estimator
@@ -100,6 +101,9 @@ def _pooled(summary: ScaleSummary, grouped: bool) -> list[Block]:
     if several:
         matrix = summary.factor_correlations.reset_index(names="Factor", allow_duplicates=True)
         blocks.append(Table("Correlations of the factors", matrix))
+    # Fixed slopes, as in a Rasch model, leave the variance free.
+    in_sds = probit or np.allclose(pooled.solution.factor_scale()[1], 1)
+    unit = "standard deviations of the trait" if in_sds else "the model's own units (logits, where slopes are 1)"
     located = summary.persons["factor"].isin(summary.thresholds["factor"])
     for name, persons in summary.persons[located].groupby("factor", sort=False):
         blocks.append(
@@ -109,7 +113,7 @@ def _pooled(summary: ScaleSummary, grouped: bool) -> list[Block]:
                 persons,
                 summary.thresholds[summary.thresholds["factor"] == name],
                 note="Above, the respondents' EAP scores; below, on the same scale, each item's numbered locations b. "
-                "The items measure best where their locations lie.",
+                f"Both are in {unit}. The items measure best where their locations lie.",
             )
         )
     return blocks

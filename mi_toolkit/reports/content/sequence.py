@@ -55,7 +55,7 @@ def sequence_part(sequence: Sequence, script: Script) -> Part:
             findings.append(("Factors", " ".join(explored.findings)))
             sections.append(Section("The rotated factors", factor_blocks(explored, fits.model_name(explored))))
             methods += f" {rotation_methods(explored)}"
-        if linked and not isinstance(linked[0], ExploratoryFit):
+        if linked and sequence.parameter_table.linear and not isinstance(linked[0], ExploratoryFit):
             finding, blocks, how = departures(linked[0])
             findings, methods = [*findings, ("Items", finding)], f"{methods} {how}"
             sections.append(Section("Items that stand out", blocks))
@@ -123,7 +123,7 @@ def _sequence_blocks(sequence: Sequence) -> list[Block]:
     levels = _labelled(table, *sequence.fit_rows())
     steps = _labelled(table.iloc[:-1], *sequence.step_rows())
     first = {"label": "Level", "n_parameters": "Parameters", "loglik": "Log-likelihood"}
-    test = "LR χ²" if sequence.estimator == "ml" else "Δχ²"
+    test, indices = "Δχ²" if sequence.estimator == "wlsmv" else "LR χ²", bool(table["rmsea"].notna().any())
     changes = {"diff_chi2": test, "diff_df": "df", "diff_p": "p", "diff_cfi": "ΔCFI", "diff_rmsea": "ΔRMSEA"}
     formats: dict[Hashable, int | str] = {**fits.FORMATS, test: 2, "ΔCFI": 4, "ΔRMSEA": 4}
     blocks: list[Block] = [
@@ -134,7 +134,7 @@ def _sequence_blocks(sequence: Sequence) -> list[Block]:
         Table(
             "Fit of each level",
             headed(levels, first | fits.INDICES | {"remark": "Remark"}),
-            f"{typeset(sequence.caption)} Bold: above the limit of {limits.rmsea_limit:g}.",
+            typeset(sequence.caption) + f" Bold: above the limit of {limits.rmsea_limit:g}." * indices,
             formats,
             marked={"RMSEA": table["rmsea"] > limits.rmsea_limit},
         ),
@@ -144,6 +144,8 @@ def _sequence_blocks(sequence: Sequence) -> list[Block]:
             typeset(
                 f"Bold: fails its rule (p < {limits.alpha:g}, ΔCFI < −{-limits.diff_cfi_limit:g} or ΔRMSEA > "
                 f"{limits.diff_rmsea_limit:g}). RMSEA(D) is the RMSEA of the difference in χ²."
+                if indices
+                else f"Bold: p < {limits.alpha:g}."
             ),
             formats,
             marked={
@@ -230,16 +232,19 @@ def _methods(sequence: Sequence) -> str:
             f"Each was estimated by {wording.ESTIMATORS[sequence.estimator]}, and compared with the next by a "
             f"likelihood-ratio (LR) test{corrected}.{f' The χ² and fit indices are from {source}.' * bool(source)}"
         )
+    fit_rule = (
+        f"The fit rule retains the tightest level with RMSEA ≤ {limits.rmsea_limit:g} from which every testable step "
+        f"down has ΔCFI ≥ {limits.diff_cfi_limit:g} and ΔRMSEA ≤ {limits.diff_rmsea_limit:g}"
+        f"{'' if changed(limits).keys() - {'alpha'} else ' (after Rutkowski & Svetina, 2017)'}."
+    )
     sentences = [
         f"The levels of invariance were {joined([(_EQUAL if probit else _EQUAL_ITEMS)[level] for level in sequence])}.",
         tests,
         *(fits.identification(fit) for fit in fitted[:1]),
         *(fits.exemptions(fit) for fit in fitted[:1]),
         f"The test rule retains the tightest level from which every testable step down has p ≥ {limits.alpha:g}.",
-        f"The fit rule retains the tightest level with RMSEA ≤ {limits.rmsea_limit:g} from which every testable step "
-        f"down has ΔCFI ≥ {limits.diff_cfi_limit:g} and ΔRMSEA ≤ {limits.diff_rmsea_limit:g}"
-        f"{'' if changed(limits).keys() - {'alpha'} else ' (after Rutkowski & Svetina, 2017)'}.",
-        "RMSEA(D) follows Savalei, Brace and Fouladi (2023).",
+        fit_rule * sequence.has_fit_rule,
+        "RMSEA(D) follows Savalei, Brace and Fouladi (2023)." * bool(sequence.table["rmsea_d"].notna().any()),
         "Scalar invariance permits comparing latent means, and strict invariance sum scores too (Tse, Lai & Zhang, "
         "2024)."
         if probit
