@@ -58,6 +58,11 @@ def run_alignment(problem: Problem, origin: str = "auto", starts: int = STARTS, 
         factors.append(Factor(aligned, groups, columns))
     if problem.options.parameterization == "delta":
         notes.append(DELTA_NOTE)
+    if table.prior_list:
+        notes.append(
+            "The priors apply to each group's own items before they are aligned. So they draw the groups' variances "
+            "or means together, most in small groups. Leave priors= out to compare the groups."
+        )
     return Alignment(fit, tuple(factors), starts, seed, tuple(notes))
 
 

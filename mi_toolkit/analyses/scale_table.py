@@ -14,6 +14,7 @@ from mi_toolkit.data.coding import as_list
 from mi_toolkit.data.columns import find_column, has_column
 from mi_toolkit.data.files import read
 from mi_toolkit.errors import InputError, listing
+from mi_toolkit.model.exploratory import Exploratory
 
 # The headings of each role; the first that a table has is used. Those before the last are the rd3c3 guide's, whose
 # own `item` column only numbers the items.
@@ -80,8 +81,11 @@ def _as_frame(source: Any) -> pd.DataFrame:
             f"scales= takes a table's path, a DataFrame or a dict of name -> items, not a {type(source).__name__}."
         )
     for name, items in source.items():
-        if isinstance(items, str | Mapping | set) or not as_list(items):
-            raise InputError(f"Scale {name!r} needs a list of items, not {items!r}.")
+        if isinstance(items, str | Mapping | set | Exploratory) or not as_list(items):
+            raise InputError(
+                f"Scale {name!r} needs a list of items, not {items!r}. For several factors, give a scale table with a "
+                "`factor` column; any other model goes into mi.sequence."
+            )
     rows = [(name, item) for name, items in source.items() for item in as_list(items)]
     return pd.DataFrame(rows, columns=["scale", "item"], dtype=object)
 

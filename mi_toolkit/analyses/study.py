@@ -106,7 +106,7 @@ def outcome_of(sequence: SequenceResult, keep: bool) -> Outcome:
         row |= {f"{level}_{index}": table.loc[level, index] for index in ("rmsea", "cfi")}
     if not sequence.fits:
         row["error"] = "No level converged."
-    elif sequence.parameter_table.linear:
+    elif sequence.parameter_table.linear and sequence.estimator != "cml":
         alpha = alphas(list(sequence.fits.values())[-1].solution)
         row |= {"alpha_low": alpha.min(), "alpha_high": alpha.max()}
     row["levels_failed"] = len(table) - len(sequence.fits)

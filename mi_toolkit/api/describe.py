@@ -28,7 +28,7 @@ def describe(
 ) -> Description:
     """Group sizes, category shares, missingness, sparse cells and items that run backwards, before any fit.
 
-    items: a list of items, or any model that `fit` takes. The other arguments are `fit`'s too.
+    items: a list of items, or a dict or model text of factors and their items. The other arguments are `fit`'s too.
 
     What a fit would refuse about the answers, the groups or the clusters is listed in `.refusals`. Only what cannot be
     tabulated raises: a column that is not there, a continuous one, or an invalid weight.

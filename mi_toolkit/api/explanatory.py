@@ -34,6 +34,12 @@ def fit_with_predictors(
         able = ", ".join(each.name for each in ITEM_TYPES.values() if has_steps(each))
         raise InputError(f"item_type={others[0]!r} takes no predictors. Choose one of: {able}.")
     structure = read_model(options.model, list(data.columns), order)
+    for lhs, rhs in request.lines:
+        if lhs in structure.factors and rhs.strip() in structure.factors:
+            raise InputError(
+                f"'{lhs} ~ {rhs.strip()}' is a regression between factors, which the toolkit does not fit. Leave it "
+                "out, and the factors correlate."
+            )
     if len(structure.factors) > 1 or structure.covariances:
         raise InputError("A fit with predictors has one factor and no residual covariances. Fit one factor at a time.")
     regressions, notes = read_regressions(request, structure, data), []

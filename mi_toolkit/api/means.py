@@ -10,6 +10,7 @@ from mi_toolkit.analyses.means import run_means
 from mi_toolkit.api.setup import read_options, set_up, working
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError, one_of
+from mi_toolkit.estimators.marginal import refuse_idle_seed
 from mi_toolkit.inference.ranking import ADJUSTMENTS
 from mi_toolkit.results.alignment import Alignment
 from mi_toolkit.results.arguments import require_share
@@ -54,6 +55,7 @@ def compare_means(
         raise InputError("free= applies only to a partial model that this call fits. Leave it out.")
     with working():
         problem = set_up(data, asked, indices=False)
+        refuse_idle_seed(asked.seed, problem.table)  # alignment alone may fit nothing by ML
         if "alignment" in methods:
             try:
                 require_alignable(problem.table)

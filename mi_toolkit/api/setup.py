@@ -30,9 +30,12 @@ from mi_toolkit.results.options import Options
 from mi_toolkit.solution.contract import no_trait, require_trait
 
 # The calls that take CML. Any other is refused, since it would read a trait that is only a placeholder.
-_WITHOUT_TRAIT = ("sequence", "compare", "wald", "score_test", "select_anchors", "dif_wald", "item_parameters")
+_WITHOUT_TRAIT = ("sequence", "study", "compare", "wald", "score_test", "select_anchors", "dif_wald", "item_parameters")
 # The calls that take an exploratory fit: they read its rotated table, or show nothing that a rotation changes.
 _WITHOUT_FACTORS = ("compare", "wald", "local_dependence", "pattern_counts", "impute", "plausible_values")
+_ELSEWHERE = dict.fromkeys(("equal", "predictors", "dif", "item_predictors", "item_data"), "mi.fit") | {
+    "level": "mi.fit and mi.partial; a sequence takes levels="
+}
 _ROUTING_BIAS = {
     "cml": "Routing biases CML, since it rules out some of the answer patterns that have a given sum score.",
     "wlsmv": "Routing biases WLSMV, which takes those who answered a pair of items for a random sample.",
@@ -56,7 +59,10 @@ def read_options(call: str, model: Any, group: Hashable, given: dict[str, Any]) 
 def given_options(call: str, model: Any, group: Hashable | None, given: dict[str, Any]) -> Options:
     if unknown := sorted(set(given) - set(Options.__dataclass_fields__)):
         known = [name for name in Options.__dataclass_fields__ if name not in ("model", "group")]
-        raise InputError(f"mi.{call} has no option {unknown[0]}=. Besides its own, it takes: {', '.join(known)}.")
+        where = f", which belongs to {_ELSEWHERE[unknown[0]]}" if unknown[0] in _ELSEWHERE else ""
+        raise InputError(
+            f"mi.{call} has no option {unknown[0]}={where}. Besides its own, it takes: {', '.join(known)}."
+        )
     options = Options(model, group, **{name: value for name, value in given.items() if value is not None})
     if options.estimator == "cml" and call not in _WITHOUT_TRAIT:
         raise no_trait(f"mi.{call}")

@@ -95,6 +95,11 @@ def prepare(
     counts = count_answers(answers, membership, used, frequencies, len(groups.values))
     constant = np.count_nonzero(counts, axis=2) == 1
     sizes = np.bincount(membership[used], frequencies[used], len(groups.values))
+    if group is not None and sizes.max() <= 1:
+        raise InputError(
+            f"Column {group!r} has another value in every row, so it is no set of groups. Name the column of groups, "
+            "or test along a measurement with mi.score_test."
+        )
     for j in np.flatnonzero(constant.any(0)):
         answers[j, constant[membership, j]] = -1
     if constant.any():

@@ -9,16 +9,21 @@ from mi_toolkit.estimators.factor_likelihood import is_sampled
 from mi_toolkit.estimators.solve import Near, Outcome
 from mi_toolkit.model.direction import Sketch
 from mi_toolkit.model.model import Model
+from mi_toolkit.model.table import Table
 
 NOT_RANDOM = "Only ML with more than three correlated factors draws random numbers. Leave seed= out."
+
+
+def refuse_idle_seed(seed: int, table: Table) -> None:
+    if seed and not is_sampled(table):
+        raise InputError(NOT_RANDOM)
 
 
 def estimate(
     responses: Responses, models: Sequence[Model], rough: Sketch, near: Near | None = None, seed: int = 0
 ) -> list[Outcome]:
     table = models[0].table
-    if seed and not is_sampled(table):
-        raise InputError(NOT_RANDOM)
+    refuse_idle_seed(seed, table)
     if len(table.factors) == 1 or not table.linear:
         return ml.estimate(responses, models, rough, near)
     return several_factors.estimate(responses, models, rough, near, seed)

@@ -200,6 +200,8 @@ def _statements(text: str, columns: Sequence[Hashable]) -> list[Statement]:
                 f"Cannot use the model line '{restore(line).strip()}'. Lines read 'f =~ a + b + c' or 'a ~~ b', and a "
                 "term may have a fixed value or a label, as in '0.7*a' or 'l1*a'. Equalities across groups come from "
                 "level=, equal= and free=."
+                + " Predictors of a factor or an item go into mi.fit only."
+                * ("~" in effects)
             )
         for op, lefts in effects.items():
             for lhs, rights in lefts.items():

@@ -235,17 +235,22 @@ class Table:
         own[self.thresholds], own[self.intercepts] = ~self.rated, [each.rating_scale for each in self.types]
         return own & np.isnan(self.stated) & (self.labels == "")
 
-    def require_linear(self, what: str = "This") -> None:
+    def require_linear(self, what: str = "This analysis") -> None:
         if not self.linear:
             raise InputError(
-                f"{what} needs items that are linear in the factors. {_NONLINEAR} has its parameters, EAP scores, "
-                "mi.sequence, mi.compare and mi.wald."
+                f"{what} needs items that are linear in the factors. {_NONLINEAR} has its parameters, latent means, "
+                "EAP scores, mi.sequence, mi.compare and mi.wald."
             )
 
     def require_plain(self, analysis: str) -> None:
         """Refuse fixed values, labels and bounds, and items that are not linear in the factors."""
         self.require_linear(analysis)
-        if stated := ["".join(key) for key in (*self.structure.modifiers, *self.structure.bounds)]:
+        if specific := self.structure.specific:
+            raise InputError(
+                f"{analysis} takes no bifactor model, in which {listing(specific)} must stay uncorrelated with the "
+                "other factors. Use mi.partial, or a model in which no factor's items are some of another's."
+            )
+        if stated := dict.fromkeys("".join(key) for key in (*self.structure.modifiers, *self.structure.bounds)):
             raise InputError(
                 f"{analysis} starts from the configural model, with nothing fixed or held equal. Remove the values and "
                 f"labels of {listing(stated)} from the model text, and leave constraints= out."
