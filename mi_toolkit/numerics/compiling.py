@@ -85,4 +85,5 @@ def compiled(fastmath: bool | set[str]) -> Callable[[Callable[..., Any]], Any]:
 def inner(fastmath: bool | set[str]) -> Callable[[Callable[..., Any]], Any]:
     """The same for a function that only compiled ones call. It needs no cache and no entry from Python, which for
     arguments with many arrays takes longer to compile than the function does."""
-    return njit(fastmath=fastmath, no_cpython_wrapper=True, **_OPTIONS)
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}  # numba's annotations lack this one
+    return njit(fastmath=fastmath, **options)
