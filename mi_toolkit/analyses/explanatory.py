@@ -5,6 +5,7 @@ import numpy as np
 from mi_toolkit.analyses.problem import Problem
 from mi_toolkit.data.formulas import Coder
 from mi_toolkit.errors import ConvergenceError, InputError, listing
+from mi_toolkit.estimators import ml
 from mi_toolkit.estimators.explanatory import Explained, estimate
 from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.explanatory import corrected
@@ -47,13 +48,21 @@ def fit_explanatory(
         if exempt[:, [*table.thresholds, *table.intercepts]].any():
             raise InputError("With item_predictors=, an item has no location of its own for free= to free. Drop one.")
         items = Coder(regressions.item_data, np.ones(len(table.items)))
-    start = start_values(model, problem.rough)
-    explanatory, start, remarks = explain(model, start, responses, regressions, persons, items)
+    explanatory, start, remarks = explain(model, _start(problem, model), responses, regressions, persons, items)
     precision = 1 + (table.bank.precision(problem.rough.groups) * responses.asked).sum(1).max()
     explained = estimate(explanatory, responses, start, precision)
 
     notes = [*notes, *problem.notes, *persons.notes, *(items.notes if items else ()), *remarks]
     return ExplanatoryFit(explained, problem.options, (*notes, *_notes(explained, regressions)), request, regressions)
+
+
+def _start(problem: Problem, model: Model) -> np.ndarray:
+    """For many groups that share parameters, the fit without predictors, whose steps cost far less."""
+    if len(problem.rough.groups) > 2 and model.blocks.shared:
+        (plain,) = ml.estimate(problem.responses, [model], problem.rough)
+        if not isinstance(plain, ConvergenceError) and not plain.at_limit.any():
+            return plain.point
+    return start_values(model, problem.rough)
 
 
 def _share_a_unit(model: Model) -> bool:

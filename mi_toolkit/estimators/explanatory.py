@@ -14,12 +14,13 @@ from mi_toolkit.items.steps import is_graded
 from mi_toolkit.items.types import LOADING_LIMIT
 from mi_toolkit.model.explanatory import Explanatory
 from mi_toolkit.model.identification import undetermined
-from mi_toolkit.numerics.arrowhead import Arrowhead, apply, pad
+from mi_toolkit.numerics.arrowhead import Arrowhead, Blocks, apply, pad
 from mi_toolkit.numerics.rank import positive_definite
 from mi_toolkit.numerics.threads import threaded
 
 _MOST_ITERATIONS = 100
 _TOLERANCE = 1e-10  # on the Newton decrement
+_NEAR = 1.0  # a decrement below which steps take the exact information
 _LONGEST_STEP = 4.0  # in a respondent's linear predictor
 _WIDEST, _FINEST = 0.4, 0.02  # spacings of the lattice, in standard deviations of the trait
 _PIECE = 4096  # units in one task
@@ -32,6 +33,7 @@ class Evaluation(NamedTuple):
     gradient: np.ndarray  # (G, L)
     information: np.ndarray  # (G, L, L), zero unless asked for
     scores: np.ndarray  # (units, L), empty unless asked for
+    bend: np.ndarray | float  # what the model's own curvature takes from the information
 
     @property
     def loglik(self) -> float:
@@ -102,8 +104,10 @@ class Units:
         for (g, _), parts in zip(self.pieces, threaded(work, self.pieces), strict=True):
             for total, part in zip((value, gradient, curvature), parts, strict=True):
                 total[g] += part
-        local = jacobian.mT @ curvature @ jacobian - (model.bend(point, gradient) if information else 0)
-        return Evaluation(value, apply(jacobian.mT, gradient), local, casewise)
+        bend = model.bend(point, gradient) if information else 0.0
+        return Evaluation(
+            value, apply(jacobian.mT, gradient), jacobian.mT @ curvature @ jacobian - bend, casewise, bend
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,11 +168,11 @@ def _maximise(units: Units, spacing: float, point: np.ndarray) -> tuple[np.ndarr
     here, steepest = units.evaluate(point, spacing, True), (LOADING_LIMIT**-2 - 1) ** -0.5
     for _ in range(_MOST_ITERATIONS):
         progress.report("Fitting the explanatory model by ML")
-        try:
-            inverse, concave = Arrowhead(blocks, here.information), True
-        except np.linalg.LinAlgError:
-            inverse, concave = Arrowhead(blocks, positive_definite(pad(here.information, blocks.positions >= 0))), False
-        step = inverse.solve(gradient := blocks.gather(here.gradient))
+        gradient = blocks.gather(here.gradient)
+        # Many groups make a curved valley of their common scale. Gauss–Newton steps follow it; exact ones crawl.
+        step, concave = _step(blocks, here.information + here.bend, gradient)
+        if gradient @ step < _NEAR:
+            step, concave = _step(blocks, here.information, gradient)
         moves = np.abs(step) * _reach(units, point)
         if gradient @ step < _TOLERANCE:
             # On the way to infinity the gain vanishes, but the steps do not.
@@ -190,6 +194,14 @@ def _maximise(units: Units, spacing: float, point: np.ndarray) -> tuple[np.ndarr
         "which everyone gave the same answer, or for items that share no factor; merge levels, or drop terms. "
         "Put center() around a predictor that lies far from 0."
     )
+
+
+def _step(blocks: Blocks, information: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The Newton step, and whether the information was positive definite."""
+    try:
+        return Arrowhead(blocks, information).solve(gradient), True
+    except np.linalg.LinAlgError:
+        return Arrowhead(blocks, positive_definite(pad(information, blocks.positions >= 0))).solve(gradient), False
 
 
 def _reach(units: Units, point: np.ndarray) -> np.ndarray:
