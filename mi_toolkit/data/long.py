@@ -20,16 +20,21 @@ def to_wide(data: pd.DataFrame, person: Hashable, item: Hashable, answer: Hashab
     person, item, answer = named = [find_column(data.columns, name, role) for role, name in roles.items()]
     if len(set(named)) < 3:
         raise InputError("person, item and answer must be three different columns.")
-    keys = data[[person, item]]
-    if count := np.count_nonzero(keys.isna().any(axis=1)):
+    (rows, persons), (columns, items) = data[person].factorize(), data[item].factorize()
+    if count := np.count_nonzero((rows < 0) | (columns < 0)):
         raise InputError(f"{count:,} rows have no {person!r} or no {item!r}. Fill them in, or drop those rows.")
-    if len(twice := keys[keys.duplicated()]):
+    origins = np.full((len(items), len(persons)), -1)
+    origins[columns, rows] = np.arange(len(data))
+    if np.count_nonzero(origins >= 0) < len(data):
+        twice = data.loc[data.duplicated([person, item]), [person, item]]
         raise InputError(
             f"Person {twice.iloc[0, 0]} has several rows for item {twice.iloc[0, 1]} ({len(twice):,} such rows in "
             "all). Keep one answer each; if IDs repeat across samples, make a column that is unique."
         )
-    answers = data.pivot(index=person, columns=item, values=answer)
-    answers = answers.reindex(index=data[person].unique(), columns=list(data[item].unique()))
+    cells = data[answer].reset_index(drop=True).reindex(origins.ravel())
+    answers = pd.DataFrame(
+        {name: cells.iloc[k * len(persons) : (k + 1) * len(persons)].set_axis(persons) for k, name in enumerate(items)}
+    )
     others = data.drop(columns=[item, answer]).groupby(person, sort=False, observed=True)
     constant = others.first().loc[:, others.nunique().max() <= 1]
     if clash := [name for name in answers.columns if name in constant.columns]:
