@@ -7,6 +7,7 @@ One object keeps both fixed, so that its gradient is the exact derivative of its
 from collections import deque
 from collections.abc import Callable, Iterator
 from copy import copy
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -28,7 +29,7 @@ Result = TypeVar("Result")
 _REACH = 7.0
 _SPACING = 0.2  # of the splines' grid, for a slope of 1; they then miss a log-probability by about 1e-6 at most
 _NEAR = 0.2  # a sharp item's slope may change by this share, and other parameters by this much
-_PIECE = 512  # patterns in one thread's task
+_PIECE = 1024  # patterns in one thread's task
 
 
 def is_sampled(table: Table) -> bool:
@@ -198,15 +199,21 @@ class FactorLikelihood:
 
     def _curves(self, canonical: np.ndarray, group: int, order: int) -> tuple[Curves, list[np.ndarray]]:
         """One group's splines of the log-probabilities and, up to `order`, of their derivatives."""
+        return self._splines(canonical, range(group, group + 1), order)[0]
+
+    def _splines(self, canonical: np.ndarray, groups: range, order: int) -> list[tuple[Curves, list[np.ndarray]]]:
+        """The same for neighbouring groups, which share the cost of making tables."""
         half = int(_REACH / self._spacing) + 2
         grid, bank = self._spacing * np.arange(-half, half + 1), self.patterns.items
-        tables = [table[0] for table in bank.tables(canonical, slice(group, group + 1), grid, order)]
+        tables = bank.tables(canonical, slice(groups.start, groups.stop), grid, order)
         tables[0] = np.log(tables[0])
         if order == 2:
-            tables[2] = tables[2] - tables[1][:, :, None] * tables[1][:, None]
-        tables = [_coefficients(table) for table in tables]
-        slopes, slots = tables[1] if order else np.empty((0, 0, 0)), np.ascontiguousarray(bank.slots[group])
-        return Curves(tables[0], slopes, slots, self.tiers.directions(canonical[group]), self._spacing), tables
+            tables[2] = tables[2] - tables[1][:, :, :, None] * tables[1][:, :, None]
+        found = []
+        for group, *own in zip(groups, *map(_coefficients, tables), strict=True):
+            slopes, slots = own[1] if order else np.empty((0, 0, 0)), np.ascontiguousarray(bank.slots[group])
+            found.append((Curves(own[0], slopes, slots, self.tiers.directions(canonical[group]), self._spacing), own))
+        return found
 
     def _each(
         self, canonical: np.ndarray, order: int, work: Callable[[slice, Curves, list[np.ndarray]], Result]
@@ -215,7 +222,9 @@ class FactorLikelihood:
         results: list[Result] = []
         for first in range(0, len(canonical), 8):
             groups = range(first, min(first + 8, len(canonical)))
-            curves = dict(zip(groups, threaded(lambda g: self._curves(canonical, g, order), groups), strict=True))
+            halves = [half for half in (groups[: len(groups) // 2], groups[len(groups) // 2 :]) if half]
+            parts = threaded(lambda half: self._splines(canonical, half, order), halves)
+            curves = dict(zip(groups, chain(*parts), strict=True))
             tasks = [(span, *curves[group]) for group, span in self._pieces if group in curves]
             results += threaded(lambda task: work(*task), tasks)
         return results
@@ -226,5 +235,6 @@ class FactorLikelihood:
 
 def _coefficients(values: np.ndarray) -> np.ndarray:
     """Of the cubic B-spline through values on an even grid (…, Q + 4), whose error averages zero to the sixth order."""
-    bends = np.diff(values, 2)
-    return values[..., 2:-2] - bends[..., 1:-1] / 6 + np.diff(bends, 2) * 7 / 240
+    # The values, less a sixth of their second differences, plus 7 / 240 of the fourth.
+    flat = np.convolve(values.ravel(), np.array([7, -68, 362, -68, 7]) / 240, "same")
+    return np.ascontiguousarray(flat.reshape(values.shape)[..., 2:-2])

@@ -51,13 +51,15 @@ class Work(NamedTuple):
     places: np.ndarray  # (D, K·M) its value, in steps of the grid
     mass: np.ndarray  # (B, K·M) the posterior probabilities of each block's nodes
     totals: np.ndarray  # (B, M)
+    windows: np.ndarray  # (D, 2) the coefficients that its places touch; `sums` holds no others
 
 
 def workspace(layout: Layout, curves: Curves, sample: Sample) -> Work:
     blocks, composites = len(layout.first_composite) - 1, len(layout.axes)
     outer, nodes = len(sample.outer_logs), len(sample.outer_logs) * len(sample.inner)
     shapes = (sample.centres.shape[1], nodes), (composites, curves.logs.shape[1]), (composites, nodes), (blocks, nodes)
-    return Work(*map(np.zeros, (*shapes, (blocks, outer))))
+    x, sums, places, mass = map(np.zeros, shapes)
+    return Work(x, sums, places, mass, np.zeros((blocks, outer)), np.zeros((composites, 2), np.uint64))
 
 
 @subroutine
@@ -96,7 +98,7 @@ def decay(x: float) -> float:
 @subroutine
 def weigh(i: int, layout: Layout, curves: Curves, sample: Sample, work: Work) -> float:
     """Pattern i's log-likelihood, less the log-determinant of its root."""
-    x, sums, places, mass, totals = work
+    x, sums, places, mass, totals, windows = work
     (primary, outer), inner, size = sample.outer.shape, len(sample.inner), sums.shape[1]
     for f in range(len(x)):
         row, centre = x[f], sample.centres[i, f]
@@ -124,12 +126,6 @@ def weigh(i: int, layout: Layout, curves: Curves, sample: Sample, work: Work) ->
                 logs[n] -= 0.5 * row[n] * row[n]
         for d in range(layout.first_composite[b], layout.first_composite[b + 1]):
             total, place = sums[d], places[d]
-            for q in range(size):
-                total[q] = 0.0
-            for k in range(layout.first_item[d], layout.first_item[d + 1]):
-                row = curves.logs[sample.codes[i, layout.items[k]]]
-                for q in range(size):
-                    total[q] += row[q]
             for n in range(count):
                 place[n] = (size - 3) / 2
             for w in range(layout.axes.shape[1]):
@@ -137,8 +133,20 @@ def weigh(i: int, layout: Layout, curves: Curves, sample: Sample, work: Work) ->
                 if factor != 0:
                     for n in range(count):
                         place[n] += factor * row[n]
+            low, high = np.int32(size), np.int32(0)
             for n in range(count):
                 place[n] = min(max(place[n], 0.0), size - 3.000001)
+                low, high = min(low, np.int32(place[n])), max(high, np.int32(place[n]))
+            width = min((high + 4 - low + 15) // 16 * 16, size)  # in whole vectors
+            start = np.uint64(min(low, size - width))
+            stop = start + np.uint64(width)
+            windows[d, 0], windows[d, 1] = start, stop
+            for q in range(start, stop):
+                total[q] = 0.0
+            for k in range(layout.first_item[d], layout.first_item[d + 1]):
+                code = sample.codes[i, layout.items[k]]
+                for q in range(start, stop):
+                    total[q] += curves.logs[code, q]
             for n in range(count):
                 logs[n] += combine(total, basis(place[n]))
         highest = logs[0]
@@ -182,12 +190,16 @@ def integrate(
             mass, count = work.mass[b], work.x.shape[1] if b else len(sample.outer_logs)
             for d in range(layout.first_composite[b], layout.first_composite[b + 1]):
                 place, total = work.places[d], work.sums[d]
+                start, stop = work.windows[d, 0], work.windows[d, 1]
                 spread(place, mass, count, marginal)
                 for k in range(layout.first_item[d], layout.first_item[d + 1]):
                     code = sample.codes[i, layout.items[k]]
                     for s in range(curves.slots.shape[1]):
                         if curves.slots[code, s] >= 0:
-                            scores[i, curves.slots[code, s]] += dot(marginal, curves.slopes[code, s], len(marginal))
+                            mean = 0.0
+                            for q in range(start, stop):
+                                mean += marginal[q] * curves.slopes[code, s, q]
+                            scores[i, curves.slots[code, s]] += mean
                 for n in range(count):
                     tilted[n] = mass[n] * combine(total, basis_slopes(place[n])) / curves.spacing
                 for w in range(layout.axes.shape[1]):
