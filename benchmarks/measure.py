@@ -47,7 +47,7 @@ def of_call(call, warm, cpu, limit, budget=0.4):
 
 def _forked(call, warm, clock, limit):
     def work():
-        signal.setitimer(signal.ITIMER_PROF, limit)
+        signal.setitimer(signal.ITIMER_REAL, limit)
         try:
             warm()
             # Memory that is free but still resident would hide what the call takes.
@@ -69,8 +69,8 @@ def _forked(call, warm, clock, limit):
         return receiver.recv()
     except EOFError:
         process.join()
-        stopped = process.exitcode == -signal.SIGPROF
-        return Cost(failure=f"stopped after {limit:g} processor seconds" if stopped else f"exit {process.exitcode}")
+        stopped = process.exitcode == -signal.SIGALRM
+        return Cost(failure=f"stopped after {limit:g} seconds" if stopped else f"exit {process.exitcode}")
     finally:
         process.join()
 

@@ -161,7 +161,7 @@ if __name__ == "__main__":
     parser.add_argument("--columns", nargs="+", default=default, choices=[*default, "variant peers"], metavar="NAME")
     parser.add_argument("--full", action="store_true", help="run every call on the variants at 80 x 7,500")
     parser.add_argument("--cpu", action="store_true", help="count the calls' processor seconds, for a busy machine")
-    parser.add_argument("--limit", type=float, default=600, help="processor seconds after which a call is stopped")
+    parser.add_argument("--limit", type=float, default=600, help="seconds after which a call is stopped")
     flags = parser.parse_args()
     if missing := without_a_row():
         sys.exit(f"calls.py has no row for {', '.join(missing)}.")
