@@ -45,11 +45,11 @@ def estimate(
 
 
 class _Round(NamedTuple):
-    """Where a round of fitting began."""
+    """Where a round of fitting began that then outgrew its nodes."""
 
     likelihood: FactorLikelihood
     point: np.ndarray
-    least: float  # the log-likelihood there, less what its error may be
+    merit: float
 
 
 def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None) -> Near:
@@ -75,17 +75,18 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
         allowed = likelihood.allowed_error(audit.at(likelihood.levels).sum())
         refined = refine([(1, audit)], _ROUGH_ERROR * respondents if settling else allowed / 2)
         merit = refined.value - state.penalty.sum()
-        if last is not None and merit + 2 * refined.error < last.least and not last.likelihood.finest:
+        if last is not None and merit < last.merit and not last.likelihood.finest:
             # What the last round gained was its rules' error.
             likelihood, point, last = last.likelihood.finer(), last.point, None
             continue
         likelihood = likelihood.with_levels(refined.levels)
-        last = _Round(likelihood, point, merit - 2 * refined.error - allowed)
         curvature = _outer_products(likelihood, state.canonical) if settling or curvature is None else curvature
         tolerance = _ROUGH_TOLERANCE * respondents if settling else _TOLERANCE
         optimum = maximise(model, likelihood, point, curvature, tolerance, until=likelihood.outgrown)
+        outgrown = likelihood.outgrown(optimum.state.canonical)
+        last = _Round(likelihood, point, merit) if outgrown else None
         point, curvature = optimum.state.point, optimum.curvature
-        if (outgrown := likelihood.outgrown(optimum.state.canonical)) or settling:
+        if outgrown or settling:
             settling &= outgrown
             continue
         solution = accept(optimum, likelihood, rough)
