@@ -103,8 +103,8 @@ def press(case, moment, folder):
         start = time.perf_counter()
         printed, said = command.communicate()  # returns once the workers too have closed the pipes
         seconds = time.perf_counter() - start
-    # A command that had printed its result and was closing may end with either status.
-    faults = [f"status {command.returncode}"] * (command.returncode != 130 and not printed)
+    # A shell shows an end by the signal as 130 too. A command that had printed its result may end with 0.
+    faults = [f"status {command.returncode}"] * (command.returncode not in (130, -signal.SIGINT) and not printed)
     faults += [line for line in said.splitlines() if "compiling" not in line]
     faults += [path.name for path in (folder / "temporary").iterdir()]
     return seconds, faults + [path.name for path in (folder / "out").iterdir() if not whole(path)]

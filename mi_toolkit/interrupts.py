@@ -107,6 +107,7 @@ def _end_by_force(hearing: socket.socket) -> None:
     while signal.SIGINT not in hearing.recv(64):
         pass
     _pressed.set()
+    sys.setswitchinterval(1e-5)  # or a reader that lets go of the GIL for an instant takes it straight back
     time.sleep(GRACE)
     with _writing:
         try:

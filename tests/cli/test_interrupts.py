@@ -74,7 +74,9 @@ def test_a_command_that_is_compiling(tmp_path):
     ) as command:
         assert b"compiling" in command.stderr.readline()
         command.send_signal(signal.SIGINT)
-        assert (command.communicate(), command.returncode, list(work.iterdir())) == ((b"", b""), 130, [])
+        assert (command.communicate(), list(work.iterdir())) == ((b"", b""), [])
+    # `python -m` ends by the signal if the exception passed through an exec(). A shell shows that as 130 too.
+    assert command.returncode in (130, -signal.SIGINT)
 
 
 @pytest.mark.parametrize("step", ["fsync", "replace"])
