@@ -1,7 +1,8 @@
-"""The two errors that the toolkit raises, and the wording that their messages share."""
+"""The two errors that the toolkit raises, and the checks and wording that their messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral, Real
 
 
 class InputError(ValueError):
@@ -33,3 +34,18 @@ def one_of(option: str, value: object, choices: Iterable[str]) -> None:
     choices = list(choices)
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{option}={value!r} is not known. Choose one of: {', '.join(choices)}.")
+
+
+def require_whole(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name}={value!r} must be a whole number, {least} or more.")
+
+
+def require_share(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name}={value!r} must be a number between 0 and 1, such as 0.05.")
+
+
+def require_title(title: object) -> None:
+    if title is not None and not (isinstance(title, str) and title.strip()):
+        raise InputError(f"title={title!r} must be text that is not empty.")

@@ -8,9 +8,8 @@ import pandas as pd
 
 from mi_toolkit.analyses.alignment import ORIGINS, STARTS, run_alignment
 from mi_toolkit.api.setup import read_options, set_up, working
-from mi_toolkit.errors import InputError, one_of
+from mi_toolkit.errors import InputError, one_of, require_whole
 from mi_toolkit.results.alignment import Alignment
-from mi_toolkit.results.arguments import require_whole
 from mi_toolkit.results.options import Options
 
 

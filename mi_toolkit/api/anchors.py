@@ -8,12 +8,11 @@ import pandas as pd
 
 from mi_toolkit.api.setup import read_options, set_up, working
 from mi_toolkit.data.coding import as_list
-from mi_toolkit.errors import InputError, listing, one_of
+from mi_toolkit.errors import InputError, listing, one_of, require_share, require_whole
 from mi_toolkit.inference.anchors import Differences, differences
 from mi_toolkit.items.registry import ITEM_TYPES
 from mi_toolkit.model.item_types import named_types
 from mi_toolkit.results.anchors import METHODS, Anchors, DifWald
-from mi_toolkit.results.arguments import require_share, require_whole
 from mi_toolkit.results.effects import find_item
 from mi_toolkit.results.fit import Fit
 

@@ -8,8 +8,7 @@ import pandas as pd
 from mi_toolkit.analyses.comparable import run_comparable
 from mi_toolkit.api.align import for_configural
 from mi_toolkit.api.setup import read_options, set_up, working
-from mi_toolkit.errors import InputError
-from mi_toolkit.results.arguments import require_share, require_whole
+from mi_toolkit.errors import InputError, require_share, require_whole
 from mi_toolkit.results.comparable import ComparableGroups
 
 

@@ -9,11 +9,10 @@ from mi_toolkit.analyses.alignment import require_alignable
 from mi_toolkit.analyses.means import run_means
 from mi_toolkit.api.setup import read_options, set_up, working
 from mi_toolkit.data.coding import as_list
-from mi_toolkit.errors import InputError, one_of
+from mi_toolkit.errors import InputError, one_of, require_share
 from mi_toolkit.estimators.marginal import refuse_idle_seed
 from mi_toolkit.inference.ranking import ADJUSTMENTS
 from mi_toolkit.results.alignment import Alignment
-from mi_toolkit.results.arguments import require_share
 from mi_toolkit.results.means import METHODS, MeanComparison
 from mi_toolkit.results.partial import Partial
 

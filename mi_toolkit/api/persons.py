@@ -4,7 +4,7 @@ import pandas as pd
 
 from mi_toolkit.analyses import draws as posterior
 from mi_toolkit.api.setup import require_fit, working
-from mi_toolkit.results.arguments import require_whole
+from mi_toolkit.errors import require_whole
 from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.fit import Fit
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mi_toolkit.api.setup import working
-from mi_toolkit.errors import InputError
+from mi_toolkit.errors import InputError, require_title
 from mi_toolkit.reports.content.chapter import assemble
 from mi_toolkit.reports.document import write
 from mi_toolkit.reports.paths import check_path
@@ -24,7 +24,6 @@ def report(result: Any, path: str | os.PathLike[str], *, title: str | None = Non
     results = list(result) if isinstance(result, list | tuple) else [result]
     if not results:
         raise InputError("mi.report got an empty list. Give it a result, such as that of mi.sequence.")
-    if title is not None and not (isinstance(title, str) and title.strip()):
-        raise InputError(f"title={title!r} must be text that is not empty.")
+    require_title(title)
     with working():
         return write(assemble(results, title), target)

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, fields, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,8 @@ from mi_toolkit.api.folders import make_folder
 from mi_toolkit.api.sequence import sequence
 from mi_toolkit.api.setup import read_options, working
 from mi_toolkit.data.coding import as_list
-from mi_toolkit.errors import ConvergenceError, InputError, one_of
-from mi_toolkit.reports.document import write
+from mi_toolkit.errors import ConvergenceError, InputError, one_of, require_title
+from mi_toolkit.reports.document import render, write
 from mi_toolkit.reports.paths import FORMATS, check_path, replace_files
 from mi_toolkit.results.rules import Limits
 from mi_toolkit.results.study import Study
@@ -121,8 +120,7 @@ def _suffixes(out: Any, formats: Any, title: Any) -> list[str]:
         if formats is not None or title is not None:
             raise InputError("formats= and title= are about the reports. Name their folder with out=.")
         return []
-    if title is not None and not (isinstance(title, str) and title.strip()):
-        raise InputError(f"title={title!r} must be text that is not empty.")
+    require_title(title)
     for name in (names := as_list("html" if formats is None else formats) or [None]):
         one_of("formats", name, [suffix[1:] for suffix in FORMATS])
     return [f".{name}" for name in dict.fromkeys(names)]
@@ -141,9 +139,7 @@ def _run(task: _Task) -> tuple[str, parts.Outcome, dict[Path, bytes]]:
                 document = assemble([result], task.name)
                 with _DRAWING:
                     for path in task.reports:
-                        files |= import_module(f"mi_toolkit.reports.formats.{FORMATS[path.suffix]}").render(
-                            document, path
-                        )
+                        files |= render(document, path)
                 outcome = replace(outcome, row={**outcome.row, "report": task.reports[0].name})
     except (InputError, ConvergenceError) as error:
         return task.name, _failed(outcome, str(error)), {}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mi_toolkit.data.columns import find_column
-from mi_toolkit.errors import InputError, listing, one_of
+from mi_toolkit.errors import InputError, listing, one_of, require_whole
 from mi_toolkit.numerics.rotation import Rotation
 
 ROTATIONS = ("oblimin", "geomin", "varimax", "promax", "target")
@@ -95,8 +95,7 @@ class Exploratory:
             raise InputError('epsilon= belongs to rotation="geomin". Leave it out.')
         if self.epsilon is not None and not (isinstance(self.epsilon, Real) and 1e-6 <= self.epsilon <= 1):
             raise InputError(f"epsilon={self.epsilon!r} must be a number from 1e-6 to 1, such as 0.01.")
-        if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise InputError(f"seed={self.seed!r} must be a whole number from 0.")
+        require_whole("seed", self.seed, 0)
 
     def _check_target(self) -> None:
         counts = np.array([len(each) for each in self.target.values()])

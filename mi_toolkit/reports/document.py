@@ -120,11 +120,15 @@ class Document:
         return [(title, blocks) for title, blocks in sections if blocks]
 
 
+def render(document: Document, path: Path) -> dict[Path, bytes]:
+    """The report's file and any figures beside it, in the format that the extension names."""
+    return import_module(f"mi_toolkit.reports.formats.{FORMATS[path.suffix.lower()]}").render(document, path)
+
+
 def write(document: Document, path: str | os.PathLike[str]) -> Path:
     """Write the document in the format that the extension names. An earlier file stays whole until the new one is."""
     target = check_path(path)
-    renderer = import_module(f"mi_toolkit.reports.formats.{FORMATS[target.suffix.lower()]}")
-    files = renderer.render(document, target)
+    files = render(document, target)
     # The report goes last, so that it never points to a figure that is not there yet.
     replace_files(dict(sorted(files.items(), key=lambda file: file[0] == target)))
     return target

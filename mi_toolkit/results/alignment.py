@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mi_toolkit import progress
-from mi_toolkit.errors import listing
+from mi_toolkit.errors import listing, require_whole
 from mi_toolkit.inference.alignment import tables
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording
-from mi_toolkit.results.arguments import require_whole
 from mi_toolkit.results.configural import FromConfigural
 from mi_toolkit.results.fit import means_text
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from mi_toolkit.data.coding import Coding
 from mi_toolkit.data.design import Design
-from mi_toolkit.errors import InputError, one_of
+from mi_toolkit.errors import InputError, one_of, require_whole
 from mi_toolkit.model.item_types import named_types
 
 
@@ -45,7 +45,6 @@ class Options:
             raise InputError(f"group= takes the name of one column, not a {type(self.group).__name__}.")
         if not isinstance(self.min_group_size, Integral) or self.min_group_size < 0:
             raise InputError(f"min_group_size={self.min_group_size!r} must be a whole number of respondents.")
-        if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise InputError(f"seed={self.seed!r} must be a whole number, 0 or more.")
+        require_whole("seed", self.seed, 0)
         if self.group is None and (self.reference is not None or self.min_group_size):
             raise InputError("reference= and min_group_size= need groups. Name their column with group=.")

@@ -6,11 +6,11 @@ maximum or its total.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
-from mi_toolkit.errors import InputError, one_of
+from mi_toolkit.errors import InputError, one_of, require_whole
 from mi_toolkit.inference.score import asymptotics
 from mi_toolkit.inference.score.asymptotics import TRIM
 from mi_toolkit.inference.score.covariate import MOST_BINS, Covariate
@@ -73,8 +73,7 @@ STATISTICS = {
 def check_level_and_seed(alpha: object, seed: object) -> None:
     if not isinstance(alpha, Real) or not 0.001 <= float(alpha) < 1:
         raise InputError(f"alpha={alpha!r} must be at least 0.001 and below 1.")
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise InputError(f"seed={seed!r} must be a whole number, 0 or more.")
+    require_whole("seed", seed, 0)
 
 
 def choose(name: str, covariate: Covariate, weight: np.ndarray, classical: bool) -> Statistic:
