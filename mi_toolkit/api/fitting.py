@@ -12,13 +12,14 @@ from mi_toolkit.api.exploratory import on_one_table, set_up_any
 from mi_toolkit.api.setup import fit_equal, require_fit, working
 from mi_toolkit.data.coding import Coding, as_list
 from mi_toolkit.data.design import Design
-from mi_toolkit.errors import InputError
+from mi_toolkit.errors import InputError, listing
 from mi_toolkit.inference import wald as wald_test
 from mi_toolkit.inference.comparison import Test, difference, require_nested
 from mi_toolkit.inference.explanatory import wald as explanatory_wald
 from mi_toolkit.model.constraints import read_equal
 from mi_toolkit.model.item_types import same_curves
 from mi_toolkit.model.regressions import Request, split_equal, split_text
+from mi_toolkit.model.restrictions import different_priors
 from mi_toolkit.model.table import Table
 from mi_toolkit.results.explanatory import ExplanatoryFit
 from mi_toolkit.results.exploratory import ExploratoryFit
@@ -176,6 +177,11 @@ def _require_tighter(tight: Table, loose: Table, sizes: tuple[int, int]) -> None
         raise InputError(
             "The models are not nested in a way that a chi2 test allows: their items have different links or shape "
             "parameters. Compare their aic or bic instead."
+        )
+    if differing := different_priors(tight, loose):
+        raise InputError(
+            f"The fits have different priors on {listing(differing)}, which a test would take for a difference in fit. "
+            "Give both the same priors=."
         )
     if sizes[0] == sizes[1]:
         raise InputError(

@@ -42,6 +42,19 @@ def with_restrictions(table: Table, constraints: Any, start: Any, estimator: str
     return replace(structure, modifiers=modifiers, bounds=bounds, starts=starts)
 
 
+def different_priors(first: Table, second: Table) -> list[str]:
+    """The parameters that both tables have and neither fixes, but whose priors differ."""
+    ours, theirs = (
+        {
+            name: table.prior_list.get(k)
+            for k, name in enumerate(table.names)
+            if not _fixed(table, table.structure.modifiers, k)
+        }
+        for table in (first, second)
+    )
+    return [name for name, prior in ours.items() if theirs.get(name, prior) != prior]
+
+
 def _constraints(table: Table, given: Mapping[Any, Any]) -> tuple[Modifiers, Bounds]:
     """A narrower name overrides a wider one, but a label and bounds add to each other."""
     written = table.structure.modifiers
