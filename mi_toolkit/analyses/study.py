@@ -59,6 +59,9 @@ def check_item_options(scales: Sequence[Scale], options: Options) -> None:
         for name in names:
             if not has_column(items, name):
                 raise InputError(f"Coding({option}=…) names {name!r}, which is in no scale. {closest(name, items)}")
+    for name in options.item_type if isinstance(options.item_type, Mapping) else ():
+        if not has_column(items, name):
+            raise InputError(f"item_type= names {name!r}, which is in no scale. {closest(name, items)}")
     for name in as_list(options.free):
         if not _bears_on(name, items):
             raise InputError(f"free= names {name!r}, which is no item of any scale. {closest(name, items)}")
@@ -80,7 +83,7 @@ def scale_data(data: pd.DataFrame, scale: Scale, common: Sequence[Hashable]) -> 
 
 
 def scale_options(scale: Scale, options: Options) -> dict[str, Any]:
-    """The scale's own `coding` and `free`, priors, constraints and start values."""
+    """The scale's own `coding` and `free`, item types, priors, constraints and start values."""
     items, coding, free = scale.items, options.coding, options.free
     own: dict[str, Any] = {
         option: {name: answers for name, answers in value.items() if has_column(items, name)} or getattr(Coding, option)
@@ -89,7 +92,11 @@ def scale_options(scale: Scale, options: Options) -> dict[str, Any]:
     }
     own["reverse"] = (*scale.reverse, *(name for name in _reversed(coding, items) if has_column(items, name)))
     names = [name for name in as_list(free) if _bears_on(name, items)]
+    types = options.item_type
+    if isinstance(types, Mapping):
+        types = {name: each for name, each in types.items() if has_column(items, name)}
     return {
+        "item_type": types,
         "coding": replace(coding, **own),
         "free": ({name: free[name] for name in names} if isinstance(free, Mapping) else names) or (),
     } | {

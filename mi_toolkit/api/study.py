@@ -61,7 +61,7 @@ def study(
     jobs: how many scales to run at once, −1 for one on each core. By default joblib decides: one at a time, or a
         whole cluster inside `joblib.parallel_config(backend="dask")`.
     keep: whether the result holds the sequences. Each has its own copy of the design, so False saves much memory.
-    options: those of `sequence`. Each scale takes the entries of `coding` and `free` that name its items.
+    options: those of `sequence`. Each scale takes the entries of `coding`, `free` and `item_type` that name its items.
     """
     from joblib import Parallel, delayed
 
