@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from mi_toolkit.errors import ConvergenceError, InputError
 
 if TYPE_CHECKING:
-    from mi_toolkit.analyses.psychometrics import scale_summary
     from mi_toolkit.analyses.simulation import simulate
     from mi_toolkit.api.align import align
     from mi_toolkit.api.anchors import dif_wald, select_anchors
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from mi_toolkit.api.partial import partial
     from mi_toolkit.api.persons import impute, plausible_values
     from mi_toolkit.api.report import report
+    from mi_toolkit.api.scale_summary import scale_summary
     from mi_toolkit.api.score_test import score_test
     from mi_toolkit.api.sequence import sequence
     from mi_toolkit.api.study import study
@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "analyses.psychometrics": ("scale_summary",),
     "analyses.simulation": ("simulate",),
     "api.align": ("align",),
     "api.anchors": ("dif_wald", "select_anchors"),
@@ -58,6 +57,7 @@ _HOMES = {
     "api.partial": ("partial",),
     "api.persons": ("impute", "plausible_values"),
     "api.report": ("report",),
+    "api.scale_summary": ("scale_summary",),
     "api.score_test": ("score_test",),
     "api.sequence": ("sequence",),
     "api.study": ("study",),

@@ -31,11 +31,7 @@ BIN = 0.25  # the width of the item-person map's bars, in standard deviations of
 
 
 def scale_summary(fit: Fit, seed: int = 0) -> ScaleSummary:
-    """Dimensionality, the pooled model, reliability and item-test correlations.
-
-    Each group's omega and EAP reliability come from the fit's parameters, so a configural fit gives each group's own.
-    Raises `ConvergenceError` if the pooled model does not converge.
-    """
+    """What `mi.scale_summary` and reports show."""
     require_trait(fit.solution, "A scale's summary")
     fit.solution.table.require_linear("A scale's summary")
     if isinstance(fit, ExploratoryFit):

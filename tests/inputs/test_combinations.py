@@ -110,3 +110,33 @@ def test_the_report_of_a_sequence_with_a_square_has_its_means_and_no_word_of_fit
 @pytest.mark.parametrize(("item_type", "unit"), [("rasch", "logits"), ("2pl", "standard deviations")])
 def test_the_item_person_map_names_its_unit(item_type, unit):
     assert unit in sections(mi.fit(data(), HURDLES["a"], "group", item_type=item_type))["The pooled model"][-1].note
+
+
+def test_each_scale_of_a_study_takes_its_own_item_types():
+    scales, types = (
+        {"a": ITEMS[:4], "b": ITEMS[4:]},
+        dict.fromkeys(ITEMS[:4], "2pl") | dict.fromkeys(ITEMS[4:], "rasch"),
+    )
+    study = mi.study(data(), scales, "group", item_type=types)
+    for name, item_type in (("a", "2pl"), ("b", "rasch")):
+        assert study[name].table.equals(mi.sequence(data(), scales[name], "group", item_type=item_type).table)
+    with pytest.raises(mi.InputError, match="'j1', which is in no scale"):
+        mi.study(data(), scales, "group", item_type=types | {"j1": "2pl"})
+    untyped = mi.study(data(), scales, "group", item_type=dict.fromkeys(ITEMS[:4], "2pl"))
+    assert "gives no type for i5" in untyped.failures["b"]
+
+
+def test_fits_with_different_priors_have_no_difference_test():
+    options = {"item_type": "2pl", "priors": {"loadings": (1.5, 1)}}
+    tight = mi.fit(data(), ITEMS[:4], "group", level="scalar", **options)
+    with pytest.raises(mi.InputError, match="different priors on f=~i1"):
+        mi.compare(tight, mi.fit(data(), ITEMS[:4], "group", item_type="2pl"))
+    assert mi.compare(tight, mi.fit(data(), ITEMS[:4], "group", **options))["df"] == 6
+    assert mi.compare(mi.fit(data(), ITEMS[:4], item_type="rasch"), mi.fit(data(), ITEMS[:4], **options))["df"] == 3
+
+
+def test_a_summary_checks_its_arguments():
+    with pytest.raises(mi.InputError, match="takes a Fit"):
+        mi.scale_summary(data())
+    with pytest.raises(mi.InputError, match="seed=-1"):
+        mi.scale_summary(mi.fit(data(), ITEMS[:4]), seed=-1)
