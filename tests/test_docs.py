@@ -22,6 +22,7 @@ from pathlib import Path
 
 import pytest
 
+import mi_toolkit as mi
 from tests.manual import PAGES, ROOT, blocks, inline_code, make_files
 
 TEXTS = {str(page.relative_to(ROOT)): page.read_text(encoding="utf-8") for page in PAGES}
@@ -111,3 +112,15 @@ def test_a_script_that_is_too_long_to_run_loads_and_takes_its_arguments(command,
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", TEXTS[page])
     assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", TEXTS)
+def test_links_to_sections_name_a_heading(page):
+    for target, section in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", TEXTS[page]):
+        text = ((ROOT / page).parent / target).read_text(encoding="utf-8") if target else TEXTS[page]
+        headings = re.findall(r"(?m)^#+ (.*)", text.lower())
+        assert section in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], target
+
+
+def test_the_reference_names_all_that_is_public():
+    assert set(mi.__all__) <= set(re.findall(r"mi\.(\w+)", TEXTS[str(Path("docs/reference.md"))]))

@@ -102,7 +102,8 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
             break
     raise ConvergenceError(
         f"The {model.constraints.name} model did not converge: its estimates did not settle, or its items are too "
-        "sharp for the likelihood to be integrated. Use fewer factors or cross-loadings, or WLSMV."
+        "sharp for the likelihood to be integrated. Use fewer factors or cross-loadings, or WLSMV with "
+        'item_type="graded".'
     )
 
 
