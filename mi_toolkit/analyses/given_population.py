@@ -13,7 +13,6 @@ from mi_toolkit.analyses.population import FLAT, Curves, Cuts, Population
 from mi_toolkit.data.grouping import Names
 from mi_toolkit.errors import InputError, closest
 from mi_toolkit.items.bank import Bank
-from mi_toolkit.items.steps import is_graded
 from mi_toolkit.items.types import ItemType
 from mi_toolkit.model.item_types import with_types
 from mi_toolkit.model.structure import Structure
@@ -107,7 +106,7 @@ def _thresholds(structure: Structure, categories: Any, given: Any) -> list[np.nd
         ]
     cuts = [np.asarray(each) for each in given]
     if len(cuts) != len(types) or not all(
-        own.ndim == 1 and len(own) and not np.isnan(own).any() and ((np.diff(own) > 0).all() or not is_graded(each))
+        own.ndim == 1 and len(own) and not np.isnan(own).any() and ((np.diff(own) > 0).all() or not each.family.rising)
         for own, each in zip(cuts, types, strict=True)
     ):
         raise InputError(f"thresholds= needs one increasing list, or one for each of the {len(types)} items.")

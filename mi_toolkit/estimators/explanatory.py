@@ -10,7 +10,6 @@ from mi_toolkit import progress
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import ConvergenceError, InputError, listing
 from mi_toolkit.estimators.lattice import integrate
-from mi_toolkit.items.steps import is_graded
 from mi_toolkit.items.types import LOADING_LIMIT
 from mi_toolkit.model.explanatory import Explanatory
 from mi_toolkit.model.identification import undetermined
@@ -216,14 +215,11 @@ def _search(
     units: Units, spacing: float, point: np.ndarray, step: np.ndarray, loglik: float
 ) -> tuple[np.ndarray, Evaluation] | None:
     """Shorten the step until it keeps the variances positive and the thresholds in order, and does no harm."""
-    model, table, steps = units.model, units.model.table, units.probed(point)
-    group, threshold = np.nonzero(
-        model.kept & np.array([is_graded(each) for each in table.types])[table.threshold_item]
-    )
-    ordered = (np.diff(group) == 0) & (np.diff(table.threshold_item[threshold]) == 0)
+    model, steps = units.model, units.probed(point)
+    groups, below, above = model.table.rising_pairs
     for length in 0.5 ** np.arange(30):
-        thresholds = model.values(trial := point + length * step)[group, table.thresholds[threshold]]
-        if not model.keeps_variances(point, trial) or (np.diff(thresholds)[ordered] <= 0).any():
+        values = model.values(trial := point + length * step)
+        if not model.keeps_variances(point, trial) or (values[groups, above] <= values[groups, below]).any():
             continue
         if not np.abs(units.probed(trial) - steps).max() <= _LONGEST_STEP:
             continue

@@ -17,6 +17,7 @@ _FAR = 1e4  # stands for an infinite threshold
 class Cumulative(Family):
     """A symmetric link F, with density f."""
 
+    rising = True
     most_information: float  # that an item with slope 1 can give
 
     @staticmethod

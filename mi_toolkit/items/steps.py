@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from mi_toolkit.items.adjacent import Adjacent
-from mi_toolkit.items.cumulative import Cumulative, Logit, Probit
+from mi_toolkit.items.cumulative import Logit, Probit
 from mi_toolkit.items.types import Family, ItemType
 from mi_toolkit.numerics.kernels import kernel
 
@@ -23,11 +23,6 @@ def has_steps(item_type: ItemType) -> bool:
     """Whether the type's steps are linear in its parameters and its slope."""
     linear = item_type.shapes is None and not (item_type.rating_scale and item_type.slope != "unit")
     return linear and item_type.family in LINKS
-
-
-def is_graded(item_type: ItemType) -> bool:
-    """Whether the type's thresholds must rise."""
-    return issubclass(item_type.family, Cumulative)
 
 
 @kernel

@@ -61,6 +61,7 @@ class Family(ABC):
     """The probabilities of some items. Arrays are (G, n, K, …), for the groups in `groups`."""
 
     members: Members
+    rising = False  # whether an item's thresholds must rise
     link_scale = LOGISTIC  # a slope divided by this is about the probit model's
     slots: np.ndarray  # (G, n, K, D) the canonical parameters that each category's probability depends on, or −1
 

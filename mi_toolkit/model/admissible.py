@@ -3,7 +3,6 @@
 import numpy as np
 
 from mi_toolkit.errors import InputError, listing
-from mi_toolkit.items.steps import is_graded
 from mi_toolkit.model.model import Model
 
 _GAP = 0.1  # between neighbouring thresholds, where the constraints leave that much room
@@ -20,16 +19,13 @@ def admissible(model: Model, point: np.ndarray) -> np.ndarray:
         if key in structure.starts:
             positions = model.position[model.index[:, column] >= 0, column]
             low[positions] = high[positions] = structure.starts[key]
-    graded = np.array([is_graded(each) for each in table.types])[table.threshold_item]
-    groups, numbers = np.nonzero(table.present[:, table.thresholds] & graded)
-    items, columns = table.threshold_item[numbers], table.thresholds[numbers]
-    pairs = np.flatnonzero((np.diff(groups) == 0) & (np.diff(items) == 0))
-    groups, items, below, above = groups[pairs], items[pairs], columns[pairs], columns[pairs + 1]
+    groups, below, above = table.rising_pairs
+    items, rated = table.item[below], np.isin(below, table.thresholds[table.rated])
     point = np.clip(point, low, high)
     for wanted in _GAP * 0.98 ** np.arange(_ROUNDS):
         values = model.values(point)
         # A rating scale's thresholds are in the trait's units, so they fall where the slope is negative.
-        sign = np.where(table.rated[numbers[pairs]] & (values[groups, table.first_loading[items]] < 0), -1, 1)
+        sign = np.where(rated & (values[groups, table.first_loading[items]] < 0), -1, 1)
         gaps = sign * (values[groups, above] - values[groups, below])
         if (gaps > wanted / 2).all():
             return point

@@ -45,7 +45,7 @@ def ogive(table: Table, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
 
     A logistic item's residual variance is taken as 1.702², which puts its loadings on the probit model's scale.
     """
-    loadings, covariances = _loadings(table, values), values[:, table.covariance_columns]
+    loadings, covariances = table.loading_matrix(values), values[:, table.covariance_columns]
     common, sd = (loadings @ covariances * loadings).sum(2), np.sqrt(values[:, table.factor_variances])
     total = common + values[:, table.residuals] * np.array([each.family.link_scale**2 for each in table.types])
     return (
@@ -136,15 +136,9 @@ def _indistinct(model: Model, groups: np.ndarray) -> ConvergenceError:
     )
 
 
-def _loadings(table: Table, values: np.ndarray) -> np.ndarray:
-    matrix = np.zeros((len(values), *table.loads.shape), values.dtype)
-    matrix[:, table.loading_item, table.loading_factor] = values[:, table.loadings]
-    return matrix
-
-
 def _turned(table: Table, dense: Table, values: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     """Rows of unrotated `values` as rows of the dense table."""
-    loadings = _loadings(table, values) @ matrices
+    loadings = table.loading_matrix(values) @ matrices
     turned = np.hstack([loadings[:, dense.loading_item, dense.loading_factor], values[:, len(table.loadings) :]])
     turned[:, dense.covariance_columns] = rotated_covariances(values[:, table.covariance_columns], matrices)
     turned[:, dense.means] = np.linalg.solve(matrices, values[:, table.means, None])[:, :, 0]

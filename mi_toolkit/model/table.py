@@ -235,6 +235,14 @@ class Table:
         own[self.thresholds], own[self.intercepts] = ~self.rated, [each.rating_scale for each in self.types]
         return own & np.isnan(self.stated) & (self.labels == "")
 
+    @property
+    def rising_pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The group and the two columns of each pair of neighbouring thresholds that must stay in order."""
+        rising = np.array([each.family.rising for each in self.types])[self.threshold_item]
+        groups, numbers = np.nonzero(self.present[:, self.thresholds] & rising)
+        pairs = np.flatnonzero((np.diff(groups) == 0) & (np.diff(self.threshold_item[numbers]) == 0))
+        return groups[pairs], self.thresholds[numbers[pairs]], self.thresholds[numbers[pairs + 1]]
+
     def require_linear(self, what: str = "This analysis") -> None:
         if not self.linear:
             raise InputError(
@@ -269,8 +277,8 @@ class Table:
         return columns
 
     def loading_matrix(self, values: np.ndarray) -> np.ndarray:
-        """(G, J, F) from table values or standardized ones."""
-        matrix = np.zeros((len(values), *self.loads.shape))
+        """(G, J, F) from table values or standardized ones, which may be complex."""
+        matrix = np.zeros((len(values), *self.loads.shape), np.result_type(values, float))
         matrix[:, self.loading_item, self.loading_factor] = values[:, self.loadings]
         return matrix
 

@@ -8,7 +8,6 @@ from scipy.special import expit
 from mi_toolkit.analyses.export.names import Namer, comments
 from mi_toolkit.analyses.export.plan import Plan
 from mi_toolkit.errors import InputError, listing
-from mi_toolkit.items.steps import is_graded
 from mi_toolkit.model.table import Table
 from mi_toolkit.results.export import Export
 from mi_toolkit.results.fit import Fit
@@ -127,12 +126,12 @@ def _parameters(table: Table, values: np.ndarray) -> list[tuple[int, str, float,
     for j, item_type in enumerate(table.types):
         own = table.thresholds[table.threshold_item == j].tolist()
         if item_type.rating_scale:
-            sign, intercept = -1 if is_graded(item_type) else 1, table.intercepts[j]
+            sign, intercept = -1 if item_type.family.rising else 1, table.intercepts[j]
             found += [(column, f"b{k}", sign * values[column], [column], sign) for k, column in enumerate(own, 1)]
             found.append((intercept, "c", values[intercept], [intercept], 1))
             continue
         for k, column in enumerate(own, 1):
-            summed = [column] if is_graded(item_type) else own[:k]
+            summed = [column] if item_type.family.rising else own[:k]
             name = "d" if item_type.categories[1] == 2 else f"d{k}"
             found.append((column, name, -values[summed].sum(), summed, -1))
     for column, (j, shape) in zip(table.shapes, table.shape_list, strict=True):
