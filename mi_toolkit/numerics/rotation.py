@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mi_toolkit.numerics.cubature import rotations
+
 STEP = 1e-30
 STARTS = 30
 _MOST_ITERATIONS = 2000
@@ -84,8 +86,7 @@ class Rotation:
         groups, _, factors = loadings.shape
         left, _, right = np.linalg.svd(loadings, full_matrices=False)
         axes = right.mT * np.where((left**3).sum(1) < 0, -1, 1)[:, None]
-        turns, triangles = np.linalg.qr(np.random.default_rng(seed).normal(size=(STARTS, factors, factors)))
-        turns = turns * np.sign(np.einsum("sff->sf", triangles))[:, None]
+        turns = rotations(np.random.default_rng(seed), STARTS, factors)
         turns[0] = np.eye(factors)
         starts, weighted = axes[:, None] @ turns, self._weighted(loadings, np.eye(factors))
         if self.target is not None:  # a target's signs are seldom met by chance
