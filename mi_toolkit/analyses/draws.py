@@ -7,8 +7,7 @@ from mi_toolkit.data.responses import Responses
 from mi_toolkit.estimators.factor_scores import posteriors_of, quadrature_for, scorable
 from mi_toolkit.estimators.joint_scores import posterior_draws, score_scale
 from mi_toolkit.estimators.patterns import Patterns
-from mi_toolkit.model.composites import on_composites
-from mi_toolkit.model.mixes import mixes
+from mi_toolkit.model.composites import mixes, on_composites
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.numerics.quadrature import Quadrature
 from mi_toolkit.results.scores import by_row_and_factor

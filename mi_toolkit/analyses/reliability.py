@@ -9,10 +9,9 @@ import pandas as pd
 from mi_toolkit.data.moments import centred_scores, square
 from mi_toolkit.estimators import joint_scores
 from mi_toolkit.estimators.factor_scores import patterns_of, posterior_moments
-from mi_toolkit.model.composites import on_composites
+from mi_toolkit.model.composites import composite_correlations, mixes, on_composites
 from mi_toolkit.model.direction import sum_score_signs
 from mi_toolkit.model.implied import residual_shares, statistics
-from mi_toolkit.model.mixes import composite_correlations, mixes
 from mi_toolkit.numerics import mehler
 from mi_toolkit.numerics.normal import INFINITE, rectangles
 from mi_toolkit.solution.contract import Solution

@@ -14,8 +14,7 @@ from mi_toolkit.estimators import factor_scores as single
 from mi_toolkit.estimators.factor_likelihood import FactorLikelihood
 from mi_toolkit.estimators.likelihood import Likelihood
 from mi_toolkit.estimators.patterns import Patterns
-from mi_toolkit.model.composites import on_composites
-from mi_toolkit.model.mixes import mixes
+from mi_toolkit.model.composites import mixes, on_composites
 from mi_toolkit.numerics.arrowhead import apply
 from mi_toolkit.numerics.threads import threaded
 from mi_toolkit.solution.contract import Solution

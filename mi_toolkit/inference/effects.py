@@ -12,10 +12,9 @@ from scipy.special import ndtr
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.items.types import LOADING_LIMIT
 from mi_toolkit.model.cells import by_item, held_cells
-from mi_toolkit.model.composites import on_composites
+from mi_toolkit.model.composites import mixes, on_composites
 from mi_toolkit.model.direction import sum_score_signs
 from mi_toolkit.model.implied import communalities, residual_shares, standardize
-from mi_toolkit.model.mixes import mixes
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.jacobian import add_up
 from mi_toolkit.numerics.normal import density

@@ -10,8 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mi_toolkit.inference.margins import Implied, Margins
-from mi_toolkit.model.composites import on_composites
-from mi_toolkit.model.mixes import composite_correlations, mixes
+from mi_toolkit.model.composites import composite_correlations, mixes, on_composites
 from mi_toolkit.numerics import mehler
 from mi_toolkit.numerics.jacobian import Jacobian
 from mi_toolkit.solution.contract import Solution

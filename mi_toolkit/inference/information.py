@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from mi_toolkit.model.composites import on_composites
-from mi_toolkit.model.mixes import mixes
+from mi_toolkit.model.composites import mixes, on_composites
 from mi_toolkit.solution.contract import Solution
 
 

@@ -52,6 +52,18 @@ def on_composites(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, l
     return np.hstack([loadings, standardized[:, own] * factors]), [*entries, (rows, own, factors)]
 
 
+def mixes(table: Table, standardized: np.ndarray) -> np.ndarray:
+    """(G, J, F) W, where the composites are Wz for standardized factors z."""
+    size = np.where(table.crossing, composite_loadings(table, standardized)[0], 1)[:, :, None]
+    return np.where(table.crossing[:, None], table.loading_matrix(standardized) / size, table.loads)
+
+
+def composite_correlations(table: Table, standardized: np.ndarray) -> np.ndarray:
+    """(G, J, J) `WRW'`."""
+    weights = mixes(table, standardized)
+    return weights @ table.correlation_matrix(standardized) @ weights.mT
+
+
 def dependence(table: Table, standardized: np.ndarray) -> tuple[np.ndarray, list[Entry]]:
     """(G, F − 1) the multiple correlation of each later factor with those before it; NaN if R is improper."""
     lower = cholesky(table.correlation_matrix(standardized))
