@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from mi_toolkit.errors import ConvergenceError
-from mi_toolkit.solution.optimise import Optimum, State, maximise
+from mi_toolkit.solution.optimise import Optimum, maximise
+from mi_toolkit.solution.state import State
 
 STARTS = 12
 _TOLERANCE = 1e-3  # on the Newton decrement; enough to tell maxima apart

@@ -16,7 +16,8 @@ from mi_toolkit.model.model import Model
 from mi_toolkit.numerics.arrowhead import pad
 from mi_toolkit.numerics.rank import positive_definite
 from mi_toolkit.solution.integration import Audit, refine
-from mi_toolkit.solution.optimise import Optimum, State, maximise
+from mi_toolkit.solution.optimise import Optimum, maximise
+from mi_toolkit.solution.state import State
 
 _TOLERANCE = 2e-5  # on the Newton decrement; it leaves under 0.005 standard errors, about what integration does
 # The same for each respondent, and the error of integration, while the estimates are still settling.

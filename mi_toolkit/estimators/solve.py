@@ -9,8 +9,9 @@ from mi_toolkit.model.direction import Sketch, orient, rescale_items, start_valu
 from mi_toolkit.model.identification import undetermined
 from mi_toolkit.model.model import Model
 from mi_toolkit.solution.contract import Estimator, Solution
-from mi_toolkit.solution.optimise import Optimum, State, maximise
+from mi_toolkit.solution.optimise import Optimum, maximise
 from mi_toolkit.solution.squares import Squares
+from mi_toolkit.solution.state import State
 
 if TYPE_CHECKING:
     from mi_toolkit.estimators.factor_likelihood import FactorLikelihood

@@ -8,7 +8,7 @@ from mi_toolkit.data.variance import Block
 from mi_toolkit.numerics.arrowhead import Arrowhead, pad
 from mi_toolkit.numerics.rank import positive_definite
 from mi_toolkit.solution.contract import Solution
-from mi_toolkit.solution.optimise import State
+from mi_toolkit.solution.state import State
 
 
 def needs_sandwich(solution: Solution) -> bool:

@@ -26,8 +26,9 @@ from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.arrowhead import Blocks, apply, pad, weigh
 from mi_toolkit.numerics.threads import threaded
 from mi_toolkit.solution.contract import Solution
-from mi_toolkit.solution.optimise import State, maximise
+from mi_toolkit.solution.optimise import maximise
 from mi_toolkit.solution.squares import Squares
+from mi_toolkit.solution.state import State
 
 UNTESTABLE = Test(np.nan, 0)
 _TOLERANCE = 1e-6  # on the Newton decrement, as a share of the discrepancy plus its df

@@ -16,7 +16,8 @@ from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.arrowhead import apply
 from mi_toolkit.numerics.jacobian import Jacobian
 from mi_toolkit.solution.contract import Objective, Solution
-from mi_toolkit.solution.optimise import State, maximise
+from mi_toolkit.solution.optimise import maximise
+from mi_toolkit.solution.state import State
 
 CanonicalMap = Callable[[Table, np.ndarray], tuple[np.ndarray, Jacobian]]
 

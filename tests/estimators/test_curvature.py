@@ -8,7 +8,7 @@ import mi_toolkit as mi
 from mi_toolkit.data.moments import rough_correlations
 from mi_toolkit.estimators.polychoric import polychorics
 from mi_toolkit.numerics.arrowhead import apply
-from mi_toolkit.solution.optimise import State
+from mi_toolkit.solution.state import State
 from tests.support import ITEMS, survey
 
 

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 import mi_toolkit as mi
 from mi_toolkit.inference.comparison import difference
 from mi_toolkit.numerics import cubature
-from mi_toolkit.solution.optimise import State
+from mi_toolkit.solution.state import State
 from tests.support import AGREEMENT, CLUSTERED, REFERENCE, shared_data, stored
 
 CASES = {name: case for name, case in stored(REFERENCE / "mirt_factors.json")["cases"].items() if name != "exploratory"}

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import mi_toolkit as mi
-from mi_toolkit.solution.optimise import State
+from mi_toolkit.solution.state import State
 from tests.support import REFERENCE, stored
 
 DATA = pd.read_csv(REFERENCE / "mirt_surfaces.csv.gz")
