@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from mi_toolkit.data.examples import example
     from mi_toolkit.data.files import read
     from mi_toolkit.data.long import to_wide
-    from mi_toolkit.model.exploratory import Exploratory
+    from mi_toolkit.model.exploratory.request import Exploratory
     from mi_toolkit.results.fit import Fit
     from mi_toolkit.results.score_test import ScoreTest, ScoreTests
     from mi_toolkit.results.sequence import Sequence
@@ -66,7 +66,7 @@ _HOMES = {
     "data.examples": ("example",),
     "data.files": ("read",),
     "data.long": ("to_wide",),
-    "model.exploratory": ("Exploratory",),
+    "model.exploratory.request": ("Exploratory",),
     "results.fit": ("Fit",),
     "results.score_test": ("ScoreTest", "ScoreTests"),
     "results.sequence": ("Sequence",),

@@ -11,10 +11,10 @@ from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.explanatory import corrected
 from mi_toolkit.model.constraints import Constraints, read_free
 from mi_toolkit.model.direction import start_values
-from mi_toolkit.model.effects import explain
+from mi_toolkit.model.explanatory.building import explain
+from mi_toolkit.model.explanatory.regressions import Regressions, Request
 from mi_toolkit.model.identification import identify
 from mi_toolkit.model.model import Model
-from mi_toolkit.model.regressions import Regressions, Request
 from mi_toolkit.numerics.arrowhead import Arrowhead, apply
 from mi_toolkit.results.explanatory import ExplanatoryFit
 

@@ -16,9 +16,9 @@ from mi_toolkit.estimators.polychoric import polychorics
 from mi_toolkit.estimators.solve import Outcome
 from mi_toolkit.inference.comparison import difference
 from mi_toolkit.model.axes import principal_axes, rough_matrices
-from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.exploratory.request import Exploratory
+from mi_toolkit.model.exploratory.unrotated import require_rotatable, unrotated
 from mi_toolkit.model.model import Model
-from mi_toolkit.model.unrotated import require_rotatable, unrotated
 from mi_toolkit.results.exploratory import ExploratoryFit, rotated_or_failure
 from mi_toolkit.results.factor_counts import COLUMNS, FactorCounts
 from mi_toolkit.results.fit import Fit

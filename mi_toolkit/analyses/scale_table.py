@@ -14,7 +14,7 @@ from mi_toolkit.data.coding import as_list
 from mi_toolkit.data.columns import find_column, has_column
 from mi_toolkit.data.files import read
 from mi_toolkit.errors import InputError, listing
-from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.exploratory.request import Exploratory
 
 # The headings of each role; the first that a table has is used. Those before the last are the rd3c3 guide's, whose
 # own `item` column only numbers the items.

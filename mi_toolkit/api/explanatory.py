@@ -12,8 +12,8 @@ from mi_toolkit.data.formulas import complete_rows
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.items.registry import ITEM_TYPES
 from mi_toolkit.items.steps import has_steps
+from mi_toolkit.model.explanatory.regressions import Request, read_regressions
 from mi_toolkit.model.item_types import named_types
-from mi_toolkit.model.regressions import Request, read_regressions
 from mi_toolkit.model.structure import read_model
 from mi_toolkit.results.explanatory import ExplanatoryFit
 from mi_toolkit.results.fit import Fit

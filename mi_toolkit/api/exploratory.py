@@ -12,7 +12,7 @@ from mi_toolkit.analyses.problem import Problem
 from mi_toolkit.api.setup import fit_equal, given_options, set_up, working
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError
-from mi_toolkit.model.exploratory import Exploratory, most_factors
+from mi_toolkit.model.exploratory.request import Exploratory, most_factors
 from mi_toolkit.results.exploratory import ExploratoryFit
 from mi_toolkit.results.factor_counts import FactorCounts
 from mi_toolkit.results.fit import Fit

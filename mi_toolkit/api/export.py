@@ -10,7 +10,7 @@ from mi_toolkit.analyses.export.semopy import to_semopy
 from mi_toolkit.api.folders import make_folder
 from mi_toolkit.api.setup import working
 from mi_toolkit.errors import InputError, one_of
-from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.exploratory.request import Exploratory
 from mi_toolkit.reports.paths import replace_files
 from mi_toolkit.results.exploratory import is_exploratory
 from mi_toolkit.results.fit import Fit

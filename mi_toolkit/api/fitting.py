@@ -17,8 +17,8 @@ from mi_toolkit.inference import wald as wald_test
 from mi_toolkit.inference.comparison import Test, difference, require_nested
 from mi_toolkit.inference.explanatory import wald as explanatory_wald
 from mi_toolkit.model.constraints import read_equal
+from mi_toolkit.model.explanatory.regressions import Request, split_equal, split_text
 from mi_toolkit.model.item_types import same_curves
-from mi_toolkit.model.regressions import Request, split_equal, split_text
 from mi_toolkit.model.restrictions import different_priors
 from mi_toolkit.model.table import Table
 from mi_toolkit.results.explanatory import ExplanatoryFit

@@ -11,7 +11,7 @@ from mi_toolkit.api.setup import estimator_for, read_options, working
 from mi_toolkit.data.coding import as_list
 from mi_toolkit.errors import InputError
 from mi_toolkit.inference.score.covariate import read_covariates
-from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.exploratory.request import Exploratory
 from mi_toolkit.results.rules import Limits
 from mi_toolkit.results.sequence import Sequence as SequenceResult
 

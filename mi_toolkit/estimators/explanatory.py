@@ -11,7 +11,7 @@ from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import ConvergenceError, InputError, listing
 from mi_toolkit.estimators.lattice import integrate
 from mi_toolkit.items.types import LOADING_LIMIT
-from mi_toolkit.model.explanatory import Explanatory
+from mi_toolkit.model.explanatory.parameters import Explanatory
 from mi_toolkit.model.identification import undetermined
 from mi_toolkit.numerics.arrowhead import Arrowhead, Blocks, apply, pad
 from mi_toolkit.numerics.rank import positive_definite

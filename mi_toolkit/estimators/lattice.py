@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mi_toolkit.items.steps import LINKS, LOCATION, LOG, SLOPE, STEPS, add_bends, respond
-from mi_toolkit.model.explanatory import Explanatory
+from mi_toolkit.model.explanatory.parameters import Explanatory
 from mi_toolkit.numerics.kernels import kernel
 
 _REACH = 10.0  # prior standard deviations on either side of a respondent's mean

@@ -12,7 +12,7 @@ from mi_toolkit.inference.bands import Curves, delta_curves
 from mi_toolkit.inference.comparison import Test
 from mi_toolkit.inference.covariance import Covariance
 from mi_toolkit.inference.wald import joint_test, read_constraints
-from mi_toolkit.model.explanatory import Explanatory
+from mi_toolkit.model.explanatory.parameters import Explanatory
 from mi_toolkit.numerics.arrowhead import Arrowhead, Blocks
 
 

@@ -10,7 +10,7 @@ from mi_toolkit.data.columns import find_column
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.items.registry import GRADED
 from mi_toolkit.items.types import ItemType
-from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.exploratory.request import Exploratory
 from mi_toolkit.model.terms import Powers, read_term, term_name, term_pattern
 
 Key = tuple[str, str, str]  # lhs, op, rhs in lavaan's spelling

@@ -14,10 +14,10 @@ from mi_toolkit.inference import estimates
 from mi_toolkit.inference.covariance import Covariance
 from mi_toolkit.inference.explanatory import ExplanatoryCovariance, design_of
 from mi_toolkit.inference.indices import information_criteria
-from mi_toolkit.model.explanatory import Explanatory
+from mi_toolkit.model.explanatory.parameters import Explanatory
+from mi_toolkit.model.explanatory.regressions import Regressions, Request
 from mi_toolkit.model.identification import Named
 from mi_toolkit.model.model import Model
-from mi_toolkit.model.regressions import Regressions, Request
 from mi_toolkit.numerics.memory import require_memory
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording

@@ -10,9 +10,9 @@ import pandas as pd
 
 from mi_toolkit.errors import ConvergenceError, InputError, listing
 from mi_toolkit.inference import estimates
-from mi_toolkit.model.exploratory import Exploratory
-from mi_toolkit.model.rotated import Turns, find_turns, ogive, rotate, stepped, with_reference_shared
-from mi_toolkit.model.unrotated import Unrotated, rotated_table
+from mi_toolkit.model.exploratory.request import Exploratory
+from mi_toolkit.model.exploratory.rotated import Turns, find_turns, ogive, rotate, stepped, with_reference_shared
+from mi_toolkit.model.exploratory.unrotated import Unrotated, rotated_table
 from mi_toolkit.numerics.rotation import STARTS, STEP, congruence
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results import text, wording

@@ -15,7 +15,7 @@ from mi_toolkit.errors import InputError, listing
 from mi_toolkit.estimators.explanatory import Explained
 from mi_toolkit.inference.covariance import Covariance
 from mi_toolkit.inference.explanatory import curves_at
-from mi_toolkit.model.regressions import Regressions
+from mi_toolkit.model.explanatory.regressions import Regressions
 from mi_toolkit.numerics.threads import serial_blas
 from mi_toolkit.results.diagnostics import MOST_CURVES, MOST_PANELS, band_limits, panel_items
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from mi_toolkit.analyses.description import SPARSE, describe
 from mi_toolkit.data.responses import Responses
-from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.exploratory.request import Exploratory
 from mi_toolkit.model.structure import read_model
 from mi_toolkit.reports.content.part import headed, joined, plot
 from mi_toolkit.reports.document import Block, Paragraph, Section, Table

@@ -11,11 +11,11 @@ import numpy as np
 from mi_toolkit.errors import ConvergenceError, listing
 from mi_toolkit.items.types import LOADING_LIMIT
 from mi_toolkit.model.axes import pointing
-from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.exploratory.request import Exploratory
+from mi_toolkit.model.exploratory.unrotated import Unrotated
 from mi_toolkit.model.implied import standardize
 from mi_toolkit.model.model import Expansion, Model
 from mi_toolkit.model.table import Table
-from mi_toolkit.model.unrotated import Unrotated
 from mi_toolkit.numerics.arrowhead import Blocks
 from mi_toolkit.numerics.rotation import STEP, Rotation, congruence, rotated_covariances
 

@@ -9,9 +9,9 @@ from mi_toolkit.data.formulas import Coder
 from mi_toolkit.data.responses import Responses
 from mi_toolkit.errors import InputError, listing
 from mi_toolkit.items.steps import LOCATION, SLOPE, STEPS
-from mi_toolkit.model.explanatory import ONE, ZERO, Explanatory, Layout
+from mi_toolkit.model.explanatory.parameters import ONE, ZERO, Explanatory, Layout
+from mi_toolkit.model.explanatory.regressions import Effect, Regressions
 from mi_toolkit.model.model import Model
-from mi_toolkit.model.regressions import Effect, Regressions
 from mi_toolkit.model.structure import Key
 from mi_toolkit.model.table import Table
 from mi_toolkit.numerics.arrowhead import Blocks

@@ -18,7 +18,7 @@ from mi_toolkit.errors import InputError, listing
 from mi_toolkit.model.axes import principal_axes, rough_matrices
 from mi_toolkit.model.constraints import find_parameters
 from mi_toolkit.model.direction import Sketch, sketch_of
-from mi_toolkit.model.exploratory import Exploratory
+from mi_toolkit.model.exploratory.request import Exploratory
 from mi_toolkit.model.model import Model
 from mi_toolkit.model.structure import Structure
 from mi_toolkit.model.table import Table

@@ -1,0 +1,1 @@
+"""Exploratory models: what the user asks for, the confirmatory model fitted in its place, and its rotation."""
