@@ -12,6 +12,8 @@ from mi_toolkit.items.surfaces import Surfaces
 from mi_toolkit.model.item_types import item_surfaces
 from mi_toolkit.model.table import Table
 
+_MOST_MEMBERS = 3000  # rows in all bundles' tables; more fall out of the processor's cache
+
 
 class Patterns:
     """The answer patterns as rows of the item tables, item by item (`codes`) and in bundles of items.
@@ -33,6 +35,8 @@ class Patterns:
 
         # A bundle's table pays off only if it has far fewer rows than a chunk has patterns.
         width = int(np.clip(np.log(len(answers) / len(responses.chunks) / 8) / np.log(side), 1, 4))
+        while width > 2 and len(categories) / width * side**width > _MOST_MEMBERS:
+            width -= 1
         parts = np.array_split(np.arange(len(categories)), -(-len(categories) // width))
         members: list[tuple[int, ...]] = []
         self.bundles = np.empty((len(answers), len(parts)), np.uint32)

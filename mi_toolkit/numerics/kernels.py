@@ -28,8 +28,8 @@ def integrate(
     Items come in bundles, so that a few look-ups replace a product over all items: `bundles` (n, B) points to a
     row of `members`, which lists that combination's rows of `probabilities`.
     """
-    nodes = len(prior)
-    products = np.ones((len(members), nodes))
+    nodes, width, ones = len(prior), bundles.shape[1], np.uint32(len(members))
+    products = np.ones((len(members) + 1, nodes))
     totals = np.zeros((len(members), nodes))
     for c in range(len(members)):
         for row in members[c]:
@@ -38,24 +38,22 @@ def integrate(
     joint = np.empty(nodes)
     loglik = 0.0
     for i in range(len(bundles)):
-        log_scale = 0.0
-        c = bundles[i, 0]
+        log_scale = likelihood = 0.0
         for q in range(nodes):
-            joint[q] = prior[q] * products[c, q]
-        for b in range(1, bundles.shape[1]):
-            c = bundles[i, b]
+            joint[q] = prior[q]
+        for b in range(0, width, 4):  # four bundles a loop, so that their rows are fetched from memory together
+            if b and b % 16 == 0:  # long tests would underflow
+                log_scale += np.log(likelihood)
+                for q in range(nodes):
+                    joint[q] /= likelihood
+            first = bundles[i, b]
+            second = bundles[i, b + 1] if b + 1 < width else ones
+            third = bundles[i, b + 2] if b + 2 < width else ones
+            fourth = bundles[i, b + 3] if b + 3 < width else ones
+            likelihood = 0.0
             for q in range(nodes):
-                joint[q] *= products[c, q]
-            if b % 16 == 0:  # long tests would underflow
-                scale = 0.0
-                for q in range(nodes):
-                    scale += joint[q]
-                log_scale += np.log(scale)
-                for q in range(nodes):
-                    joint[q] /= scale
-        likelihood = 0.0
-        for q in range(nodes):
-            likelihood += joint[q]
+                joint[q] *= products[first, q] * products[second, q] * products[third, q] * products[fourth, q]
+                likelihood += joint[q]
         loglik += weights[i] * (np.log(likelihood) + log_scale)
         if len(counts):
             share = weights[i] / likelihood
