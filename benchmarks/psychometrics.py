@@ -1,4 +1,4 @@
-"""Time a scale's summary and factor scores at 600,000 rows, and count parallel analysis's wrong answers.
+"""Count parallel analysis's wrong answers.
 
 python benchmarks/psychometrics.py [--samples 200]
 """
@@ -7,7 +7,7 @@ import argparse
 from collections import Counter
 
 import numpy as np
-from speed import DESIGN, items_of, large_survey, timed
+from speed import items_of
 
 import mi_toolkit as mi
 from mi_toolkit.analyses.psychometrics import scale_summary
@@ -32,11 +32,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--samples", type=int, default=200)
     flags = parser.parse_args()
-    data = large_survey(80)
-    fit = mi.fit(data, items_of(data), "group", design=DESIGN)
-    print(f"80 groups x 7,500, 10 items. Summary: {timed(lambda: scale_summary(fit), 1)[0]:.1f} s")
-    for method in ("eap", "map", "ml", "wle"):
-        print(f"  {method} scores: {timed(lambda method=method: fit.factor_scores(method), 1)[0]:.1f} s")
     for booklets in (False, True):
         for factors in (1, 2):
             found = Counter(dimensions(seed, booklets, factors) for seed in range(flags.samples))

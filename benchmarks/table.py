@@ -4,7 +4,7 @@
 
 `--calls` takes public names such as `sequence`, or whole rows such as "sequence, WLSMV". `--columns` takes small,
 large, "30 items", "11 categories", booklets and peers; and "variant peers", which is not in the default run. The three
-variants have a tenth of the groups unless `--full`. Peers run with the first `--rscript` that has their packages:
+variants have 10 groups of 3,000 unless `--full`. Peers run with the first `--rscript` that has their packages:
 lavaan, semTools, mirt, strucchange, sirt, psychotools, lme4 and jsonlite. The exit status is 1 if a public call has no
 row, a call fails, or a ratio misses its target. It needs Linux.
 """
@@ -168,7 +168,7 @@ if __name__ == "__main__":
     calls = chosen(flags.calls)
     variants = {name: shape for name, shape in VARIANTS.items() if name in flags.columns}
     shapes = {name: shape for name, shape in (("small", SMALL), ("large", LARGE)) if name in flags.columns}
-    shapes |= {name: shape if flags.full else shape.sized(8, shape.n) for name, shape in variants.items()}
+    shapes |= {name: shape if flags.full else shape.sized(MIDDLE.groups, MIDDLE.n) for name, shape in variants.items()}
     failures = costs(calls, shapes, flags)
     if not flags.full:
         failures += costs([call for call in calls if call.name in CORE], variants, flags)
