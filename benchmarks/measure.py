@@ -35,23 +35,23 @@ def megabytes(field):
 def of_call(call, warm, cpu, limit, budget=0.4):
     """The median over up to five forks, as many as start within `budget` seconds, and each runs `warm` first.
 
-    A fork leaves nothing cached for the next call. Its memory is the rise of its resident size during the call.
+    A fork leaves nothing cached for the next call. Memory is the rise of the first one's resident size during the call.
     """
     costs, start = [], time.perf_counter()
     while not costs or (len(costs) < 5 and time.perf_counter() - start < budget):
-        costs.append(_forked(call, warm, time.process_time if cpu else time.perf_counter, limit))
+        costs.append(_forked(call, warm, time.process_time if cpu else time.perf_counter, limit, trim=not costs))
         if costs[-1].failure:
             return costs[-1]
-    return Cost(statistics.median(c.seconds for c in costs), statistics.median(c.megabytes for c in costs))
+    return Cost(statistics.median_low(each.seconds for each in costs), costs[0].megabytes)
 
 
-def _forked(call, warm, clock, limit):
+def _forked(call, warm, clock, limit, trim):
     def work():
         signal.setitimer(signal.ITIMER_REAL, limit)
         try:
             warm()
-            # Memory that is free but still resident would hide what the call takes.
-            ctypes.CDLL(None).malloc_trim(0)
+            if trim:  # Free memory that is still resident would hide what the call takes, but is quicker to use.
+                ctypes.CDLL(None).malloc_trim(0)
             Path("/proc/self/clear_refs").write_text("5")
             before, start = megabytes("VmRSS"), clock()
             call()
