@@ -211,7 +211,7 @@ class ExplanatoryFit(Fit):
             + f"\n{len(rows) - most:,} more in .coefficients" * (len(rows) > most),
             means_text(self.means) if self.has_means else "",
             text.section("Answer categories, from low to high", wording.category_lines(responses)),
-            text.section("Notes", self.notes),
+            text.section("Notes", [note for note in self.notes if not (self.has_means and note.startswith("A high "))]),
         )
 
 
