@@ -37,7 +37,7 @@ def compare(rscript, name, n, items, stop_at):
         result = mi.fit(data, items_of(data), **options)
         return result.parameters, result.solution.value.sum()
 
-    seconds, (_, loglik) = timed(fit, 5 if n < 10_000 else 1)
+    seconds, (_, loglik) = timed(fit, 25 if n < 10_000 else 1)
     limit = stop_at and stop_at * TARGETS[name] * seconds
     if (theirs := peer(rscript, "irt_fit.R", data, limit)) is None:
         print(f"\n{name}, {n:,} x {items}: {seconds:.3f} s; peer stopped after {limit:.2f} s")

@@ -20,6 +20,8 @@ if (groups == "cml") {
   if (type == "3PL") model <- sprintf("%s\nPRIOR = (1-%d, g, norm, -1.4, 1)", model, length(items))
   # R's first fit also loads and compiles code, which the toolkit's times leave out too.
   suppressWarnings(mirt(answers[1:300, 1:5], 1, itemtype = type, SE = TRUE, verbose = FALSE, technical = list(NCYCLES = 5)))
-  seconds <- announced(fit <- mirt(answers, model, itemtype = type, SE = TRUE, verbose = FALSE))
+  run <- function() mirt(answers, model, itemtype = type, SE = TRUE, verbose = FALSE)
+  seconds <- announced(fit <- run())
+  if (seconds < 1) seconds <- median(c(seconds, replicate(4, seconds_for(run()))))
   write_result(list(seconds = seconds, loglik = extract.mirt(fit, "logLik")), "mirt")
 }

@@ -82,5 +82,5 @@ def principal_axis(correlations: np.ndarray, weights: np.ndarray, start: np.ndar
     ridge = 1e-3 * weights.max((-1, -2), keepdims=True) + 1e-12
     for _ in range(20):
         update = (weighted @ loadings + ridge * start[..., None]) / (weights @ loadings**2 + ridge)
-        loadings = np.clip((loadings + update) / 2, -0.95, 0.95)
+        loadings = ((loadings + update) / 2).clip(-0.95, 0.95)
     return loadings[..., 0]

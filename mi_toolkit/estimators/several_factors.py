@@ -74,7 +74,7 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
         likelihood = likelihood.adapted(state.canonical)
         audit = Audit(likelihood, state.canonical)
         allowed = likelihood.allowed_error(audit.at(likelihood.levels).sum())
-        refined = refine([(1, audit)], _ROUGH_ERROR * respondents if settling else allowed / 2)
+        refined = refine([(1, audit)], _ROUGH_ERROR * respondents if settling else allowed / (2 + likelihood.sampled))
         merit = refined.value - state.penalty.sum()
         if last is not None and merit < last.merit and not last.likelihood.finest:
             # What the last round gained was its rules' error.
@@ -95,8 +95,8 @@ def _fit(model: Model, blank: FactorLikelihood, rough: Sketch, near: Near | None
             point = solution.point
         elif moves < _MOST_MOVES and not _stays(optimum):
             likelihood, moves = likelihood.finer(), moves + 1
-        elif solution.integration_error > max(allowed, 1.5 * refined.error):
-            continue
+        elif solution.integration_error > max(allowed, 1.5 * refined.error) and not likelihood.finest:
+            likelihood = likelihood.finer()
         elif solution.integration_error <= 20 * allowed:
             return Near(solution, curvature)
         else:

@@ -46,7 +46,8 @@ def by_group_and_parameter(
     lhs, op, rhs = np.array(keys or table.keys, object)[columns].T
     return pd.DataFrame(
         {"group": pd.Index(table.groups.labels).take(groups), "lhs": lhs, "op": op, "rhs": rhs}
-        | {name: values[groups, columns] for name, values in numbers.items()}
+        | {name: values[groups, columns] for name, values in numbers.items()},
+        copy=False,
     )
 
 

@@ -9,7 +9,15 @@ from scipy.special import roots_genlaguerre, roots_hermitenorm
 
 MOST_PRODUCT_DIMENSIONS = 3
 _POINTS = (4, 6, 8, 11, 15, 21, 29, 41, 57, 81)  # in each dimension
-_SHELLS = ((2, 2), (3, 6), (4, 16), (6, 45), (9, 135), (13, 400), (18, 1200))  # radii, and copies of the spherical rule
+_SHELLS = (
+    (3, 3),
+    (5, 8),
+    (7, 20),
+    (9, 50),
+    (12, 135),
+    (15, 400),
+    (18, 1200),
+)  # radii, and copies of the spherical rule
 _GOLDEN = (5**0.5 - 1) / 2
 _SKEW = np.array([[1, -_GOLDEN], [_GOLDEN, 1]]) / np.hypot(1, _GOLDEN)  # a slope far from every simple ratio
 _MOST_NODES = 70_000

@@ -87,8 +87,11 @@ class Solution:
 
     @cached_property
     def integration_error(self) -> float:
-        """Of such a log-likelihood, and otherwise 0."""
-        return 0.0 if self.audit is None else refine([(1, self.audit)]).error
+        """Of such a log-likelihood, and otherwise 0.
+
+        A random rule was kept because the next one agreed with it, perhaps by chance, so the one after that judges it.
+        """
+        return 0.0 if self.audit is None else refine([(1, self.audit)], ahead=1 + self.sampled).error
 
     @property
     def sampled(self) -> bool:

@@ -42,6 +42,11 @@ class Audit:
                 self._known[level][where] = values[where]
         return values
 
+    def above(self, levels: np.ndarray, steps: int) -> np.ndarray:
+        """The same so many levels finer, as far as this ladder goes."""
+        top = self.likelihood.top
+        return self.at(np.minimum(np.minimum(levels, top - 1) + steps, top))
+
 
 class Refined(NamedTuple):
     levels: np.ndarray
@@ -49,20 +54,18 @@ class Refined(NamedTuple):
     error: float
 
 
-def refine(terms: Sequence[tuple[int, Audit]], allowed: float = np.inf) -> Refined:
+def refine(terms: Sequence[tuple[int, Audit]], allowed: float = np.inf, ahead: int = 1) -> Refined:
     """A signed sum of log-likelihoods, with one level for each pattern in all of them, refined to an `allowed` error.
 
     Common levels are common random numbers. The error is the larger of the patterns' errors' sum and their root sum of
-    squares, which for random rules estimates the Monte Carlo standard error.
+    squares, which for random rules estimates the Monte Carlo standard error. Each rule is compared with the one `ahead`
+    levels finer.
     """
     levels = np.max([audit.likelihood.levels for _, audit in terms], axis=0)
     highest = max(audit.likelihood.top for _, audit in terms) - 1
     while True:
         progress.report()
-        values, finer = (
-            np.sum([sign * each.at(np.minimum(levels, each.likelihood.top - 1) + up) for sign, each in terms], axis=0)
-            for up in (0, 1)
-        )
+        values, finer = (np.sum([sign * each.above(levels, up) for sign, each in terms], axis=0) for up in (0, ahead))
         errors = values - finer
         error = max(abs(errors.sum()), float(np.linalg.norm(errors)))
         if not any(each.likelihood.sampled for _, each in terms):
