@@ -55,6 +55,12 @@ class Likelihood:
         totals = self._total(canonical, 1, work)
         return totals[:, 0], totals[:, 1:] * self.active
 
+    def value(self, canonical: np.ndarray) -> np.ndarray:
+        """(G,) the log-likelihoods alone, at admissible parameters."""
+        return self._total(
+            canonical, 0, lambda chunk, tables: np.array(self._integrate(chunk, tables[0], _NOTHING, _NOTHING))
+        )
+
     def information(self, canonical: np.ndarray) -> np.ndarray:
         """The observed information, by Louis's (1982) identity."""
         size = canonical.shape[1]

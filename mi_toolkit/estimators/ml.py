@@ -67,7 +67,7 @@ def _accurate(solution: Solution, finer: Likelihood) -> bool:
     A step between levels has at least G − 1 degrees of freedom, so no LR statistic moves by over 0.02·sqrt(2·df).
     """
     allowed = min(1e-6 * abs(solution.value.sum()), 0.005 * np.sqrt(2 * max(len(solution.value) - 1, 1)))
-    return bool(abs(finer.evaluate(solution.canonical)[0].sum() - solution.value.sum()) < allowed)
+    return bool(abs(finer.value(solution.canonical).sum() - solution.value.sum()) < allowed)
 
 
 def _fit_all(

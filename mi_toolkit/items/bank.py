@@ -80,7 +80,7 @@ class Bank:
 
     def _by_row(self, parts: Sequence[np.ndarray], blank: float) -> np.ndarray:
         """The families' arrays (G, n, K, …) as one (G, R + 1, …), padded with `blank`."""
-        rest = np.max([part.shape[3:] for part in parts], axis=0)
+        rest = map(max, zip(*(part.shape[3:] for part in parts), strict=True))
         table = np.full((len(parts[0]), len(self.item) + 1, *rest), blank)
         for rows, part in zip(self._rows, parts, strict=True):
             table[:, rows, *map(slice, part.shape[3:])] = part

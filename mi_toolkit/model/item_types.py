@@ -104,7 +104,8 @@ def check_answers(structure: Structure, responses: Responses) -> None:
                 f"The {item_type.name} items share their thresholds, but have {listing(sorted(counts))} categories in "
                 f"use; {item.name!r} has {count}. Merge categories with Coding(merge=…), or give it another type."
             )
-        chosen = responses.counts[:, j, :count] > 0
+        if (chosen := responses.counts[:, j, :count] > 0).all():
+            continue
         inside = (chosen.cumsum(1) > 0) & (chosen[:, ::-1].cumsum(1)[:, ::-1] > 0)
         needed = {"any": chosen, "ends": inside, "none": chosen.any(1, keepdims=True)}[item_type.may_lack]
         if (empty := needed & ~chosen).any():

@@ -49,8 +49,10 @@ def tie(table: Table, constraints: Constraints) -> Ties:
     ]
     starts = np.concatenate([cells[mask] for mask, _ in links])
     ends = np.concatenate([np.broadcast_to(node, cells.shape)[mask] for mask, node in links])
-    graph = sparse.coo_array((np.ones(len(starts)), (starts, ends)), (2 * parameter.size + 2 * table.size,) * 2)
-    component = connected_components(graph, directed=False)[1][: parameter.size].reshape(cells.shape)
+    component = cells
+    if len(starts):
+        graph = sparse.coo_array((np.ones(len(starts)), (starts, ends)), (2 * parameter.size + 2 * table.size,) * 2)
+        component = connected_components(graph, directed=False)[1][: parameter.size].reshape(cells.shape)
     number = np.full(cells.shape, -1)
     _, first, number[parameter] = np.unique(component[parameter], return_index=True, return_inverse=True)
     column = np.nonzero(parameter)[1][first]
